@@ -1,0 +1,29 @@
+ACLOCAL_AMFLAGS = -I m4
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/lib $(JSON_CFLAGS) $(SMARTCOLS_CFLAGS)
+AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -pthread
+
+bin_PROGRAMS =
+sbin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+lib_LTLIBRARIES =
+noinst_LIBRARIES =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST =
+TESTS =
+dist_man_MANS =
+
+include common/local.mk
+include lib/local.mk
+include xdp/local.mk
+include model/local.mk
+include ttpd/transport/local.mk
+include ttpd/transport/base/local.mk
+include ttpd/local.mk
+include fabricmgr/restconf/local.mk
+include fabricmgr/local.mk
+include cli/local.mk
+include cli/fabric/local.mk
+include cli/conform/local.mk
+include bench/local.mk

@@ -1,0 +1,10 @@
+noinst_LIBRARIES += libcommon.a
+libcommon_a_SOURCES = \
+	common/bytes.h \
+	common/clock.h \
+	common/frame.h \
+	common/library.h \
+	common/list.h \
+	common/log.c common/log.h \
+	common/rundir.h \
+	common/util.h

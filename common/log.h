@@ -1,0 +1,30 @@
+/* The daemons' log: one line a message, on standard error. Safe from any thread. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum log_level {
+	LOG_LEVEL_ERROR,
+	LOG_LEVEL_WARNING,
+	LOG_LEVEL_INFO,
+	LOG_LEVEL_DEBUG,
+};
+
+/* Messages less important than `level` are left out. The default is LOG_LEVEL_INFO. */
+void log_set_level(enum log_level level);
+
+/* Control characters are escaped, so that a name from outside cannot forge a line. */
+void log_write(enum log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+#define log_error(...)	 log_write(LOG_LEVEL_ERROR, __VA_ARGS__)
+#define log_warning(...) log_write(LOG_LEVEL_WARNING, __VA_ARGS__)
+#define log_info(...)	 log_write(LOG_LEVEL_INFO, __VA_ARGS__)
+#define log_debug(...)	 log_write(LOG_LEVEL_DEBUG, __VA_ARGS__)
+
+/* Guards a line that a peer can cause: lets a burst of ten through, then one a second. */
+struct log_limit {
+	uint64_t busy_until_ns;
+};
+
+bool log_allowed(struct log_limit *limit);

@@ -1,0 +1,32 @@
+AC_INIT([ttp-fabric], [0.1.0])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static])
+
+AC_ARG_VAR([CLANG], [the clang that compiles the BPF program])
+AC_CHECK_PROGS([CLANG], [clang clang-14])
+AS_IF([test -z "$CLANG"], [AC_MSG_ERROR([clang is needed for the BPF program; run ./dev deps])])
+AC_SUBST([MULTIARCH], [$($CC -dumpmachine)])
+
+PKG_CHECK_MODULES([BPF], [libbpf libxdp])
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([no cmocka: make check will not build])])
+PKG_CHECK_MODULES([CURL], [libcurl])
+PKG_CHECK_MODULES([EVENT], [libevent libevent_openssl])
+PKG_CHECK_MODULES([ISAL], [libisal])
+PKG_CHECK_MODULES([JSON], [json-c])
+PKG_CHECK_MODULES([MNL], [libmnl])
+PKG_CHECK_MODULES([OPENSSL], [openssl])
+PKG_CHECK_MODULES([PCAP], [libpcap])
+PKG_CHECK_MODULES([SMARTCOLS], [smartcols])
+PKG_CHECK_MODULES([SQLITE], [sqlite3])
+PKG_CHECK_MODULES([XCRYPT], [libxcrypt])
+PKG_CHECK_MODULES([YANG], [libyang])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,52 @@
+/*
+ * The endpoint half of a worker: applications, their sessions and the transport.
+ * One thread at a time may use it.
+ */
+#pragma once
+
+#include "common/library.h"
+#include "ttpd/transport/report.h"
+#include "ttpd/transport/wire.h"
+
+struct endpoint;
+
+/* The wire must outlive the endpoint. It is never asked about the node's own id. */
+int endpoint_create(struct endpoint **created, const struct transport_config *config,
+		    struct wire *wire);
+/* Applications find their daemon gone. */
+void endpoint_destroy(struct endpoint *endpoint);
+
+/* Answers a LIBRARY_ATTACH, also to refuse it, and owns the socket from here on. */
+void endpoint_attach(struct endpoint *endpoint, int socket, const struct library_request *request);
+
+/* One packet that has passed the pod check, without envelope or padding. It is not kept. */
+void endpoint_input(struct endpoint *endpoint, const struct wire_address *from,
+		    const uint8_t *packet, uint32_t length, uint64_t now);
+/*
+ * Serves applications and timers, and sends one batch. Call it on every turn of the loop, after
+ * the input and before the ports are flushed. Returns whether there was any work.
+ */
+bool endpoint_run(struct endpoint *endpoint, uint64_t now);
+
+/*
+ * Asks applications to wake us, and returns when endpoint_run() is due at the latest: 0 if there
+ * is work already, NEVER if nothing is planned. Sleep on endpoint_fd(), then call endpoint_wake().
+ */
+uint64_t endpoint_prepare_sleep(struct endpoint *endpoint);
+int endpoint_fd(const struct endpoint *endpoint);
+void endpoint_wake(struct endpoint *endpoint);
+
+/*
+ * Call when the wire's answers have changed. Whatever involves a peer that has left the pod
+ * fails, and what was in flight on a path that is gone is replayed at once.
+ */
+void endpoint_routes_changed(struct endpoint *endpoint, uint64_t now);
+/* The node has left its pod: applications get -ENETRESET, and every queue is dropped. */
+void endpoint_leave_pod(struct endpoint *endpoint);
+/* Changes the size of the connection table; it shrinks as connections fall idle. */
+void endpoint_set_connections(struct endpoint *endpoint, uint32_t connections);
+
+void endpoint_counters(const struct endpoint *endpoint, counter_visitor *visit, void *context);
+void endpoint_connections(const struct endpoint *endpoint, connection_visitor *visit,
+			  void *context);
+unsigned endpoint_applications(const struct endpoint *endpoint);

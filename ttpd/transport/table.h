@@ -8,12 +8,16 @@
 
 #include "ttpd/transport/conn.h"
 
+/* Half-open entries: this many that peers ask for, and as many for our own users. */
+#define HALF_OPEN_MAX 1024
+
 struct table;
 
 /* `conn_size` is the largest size in any conn_ops. Memory is touched only as it is used. */
 struct table *table_create(const struct transport_config *config, size_t conn_size);
 /* Every connection must have been removed. */
 void table_destroy(struct table *table);
+/* If it shrinks, the connections too many are evicted when a place is next wanted. */
 void table_set_capacity(struct table *table, uint32_t connections);
 
 struct conn *table_find(const struct table *table, uint32_t peer, unsigned vc, bool extended);
@@ -28,12 +32,15 @@ struct conn *table_add(struct transport *t, const struct conn_ops *ops, uint32_t
 
 /*
  * Gives a half-open connection a real place. If there is none, it evicts the least recently used
- * idle connection, and returns false unless that has left at once: ask again later.
+ * idle connection, and returns false unless that has left at once: ask again later. Asking again
+ * costs no second victim while the first is leaving.
  */
 bool table_establish(struct transport *t, struct conn *conn, uint64_t now);
 
 /* Marks it as used. Quick enough for every frame. */
 void table_touch(struct table *table, struct conn *conn, uint64_t now);
+/* It has become idle with no frame to touch it. Unless told, the table is slow to notice. */
+void table_rested(struct table *table, struct conn *conn);
 void table_remove(struct table *table, struct conn *conn);
 
 /* The visitor may remove the connection that it is given, and no other. */

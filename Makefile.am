@@ -1,6 +1,7 @@
 ACLOCAL_AMFLAGS = -I m4
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/lib $(JSON_CFLAGS) $(SMARTCOLS_CFLAGS)
-AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -pthread
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/lib $(JSON_CFLAGS) $(SMARTCOLS_CFLAGS) \
+	$(XML_CFLAGS)
+AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -pthread $(WERROR)
 
 bin_PROGRAMS =
 sbin_PROGRAMS =
@@ -13,6 +14,8 @@ CLEANFILES =
 EXTRA_DIST =
 TESTS =
 dist_man_MANS =
+ttpcli_SOURCES =
+ttpcli_LDADD =
 
 include common/local.mk
 include lib/local.mk
@@ -23,7 +26,7 @@ include ttpd/transport/base/local.mk
 include ttpd/local.mk
 include fabricmgr/restconf/local.mk
 include fabricmgr/local.mk
-include cli/local.mk
 include cli/fabric/local.mk
 include cli/conform/local.mk
+include cli/local.mk
 include bench/local.mk

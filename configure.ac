@@ -6,8 +6,14 @@ AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
+# Without "u", which ar warns about when it makes reproducible archives.
+: "${AR_FLAGS=cr}"
+AC_SUBST([ARFLAGS], [$AR_FLAGS])
 AM_PROG_AR
 LT_INIT([disable-static])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
 AC_ARG_VAR([CLANG], [the clang that compiles the BPF program])
 AC_CHECK_PROGS([CLANG], [clang clang-14])
@@ -26,6 +32,7 @@ PKG_CHECK_MODULES([PCAP], [libpcap])
 PKG_CHECK_MODULES([SMARTCOLS], [smartcols])
 PKG_CHECK_MODULES([SQLITE], [sqlite3])
 PKG_CHECK_MODULES([XCRYPT], [libxcrypt])
+PKG_CHECK_MODULES([XML], [libxml-2.0])
 PKG_CHECK_MODULES([YANG], [libyang])
 
 AC_CONFIG_FILES([Makefile])

@@ -1,0 +1,190 @@
+/* `stats` and `connections`: what this node's daemon reports. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "cli/daemon.h"
+#include "cli/parse.h"
+#include "cli/table.h"
+#include "common/frame.h"
+
+static void print_node(struct json_object *stats)
+{
+	const char *name = reply_text(stats, "node", NULL), *pod = reply_text(stats, "pod", NULL);
+	const char *role = reply_text(stats, "role", "?");
+
+	if (!json_object_get_boolean(json_object_object_get(stats, "managed")))
+		cli_print("standalone %s, id %s", role, reply_text(stats, "id", "?"));
+	else
+		cli_print("%s %s, id %s%s%s, manager %s, generation %s", role, name ? name : "?",
+			  reply_text(stats, "id", "not known yet"), pod ? ", pod " : "",
+			  pod ? pod : "", reply_text(stats, "manager", "?"),
+			  reply_text(stats, "generation", "0"));
+	cli_print("ttpd %s, applications attached: %s", reply_text(stats, "version", "?"),
+		  reply_text(stats, "applications", "0"));
+}
+
+static bool counts_drops(const char *counter)
+{
+	return strncmp(counter, "dropped-", strlen("dropped-")) == 0;
+}
+
+static uint64_t sum_drops(struct json_object *counters)
+{
+	uint64_t sum = 0;
+
+	if (!json_object_is_type(counters, json_type_object))
+		return 0;
+	json_object_object_foreach(counters, name, value)
+		sum += counts_drops(name) ? json_object_get_uint64(value) : 0;
+	return sum;
+}
+
+static enum color port_color(struct json_object *port)
+{
+	if (json_object_get_boolean(json_object_object_get(port, "usable")))
+		return COLOR_GOOD;
+	return strcmp(reply_text(port, "state", ""), "standby") == 0 ? COLOR_NONE : COLOR_BAD;
+}
+
+static int print_ports(struct json_object *ports)
+{
+	struct table *table = table_new("PORT", "STATE", "MODE", ">MTU", "NEIGHBOUR", ">RX-FRAMES",
+					">TX-FRAMES", ">DROPPED");
+
+	for (size_t i = 0; i < reply_length(ports); i++) {
+		struct json_object *port = json_object_array_get_idx(ports, i);
+		struct json_object *counters = json_object_object_get(port, "counters");
+		struct json_object *neighbour = json_object_object_get(port, "neighbour");
+		struct json_object *lldp = json_object_object_get(port, "lldp");
+		const char *node = reply_text(neighbour, "node", "");
+
+		table_cell(table, "%s", reply_text(port, "name", "?"));
+		table_cell_color(table, port_color(port), "%s", reply_text(port, "state", "?"));
+		table_cell(table, "%s", reply_text(port, "mode", "?"));
+		table_cell(table, "%s", reply_text(port, "mtu", "-"));
+		if (neighbour)
+			table_cell(table, "%s:%s", *node ? node : reply_text(neighbour, "id", "?"),
+				   reply_text(neighbour, "port", "?"));
+		else if (lldp)
+			table_cell(table, "%s:%s", reply_text(lldp, "system", "?"),
+				   reply_text(lldp, "port", "?"));
+		else
+			table_cell(table, "-");
+		table_cell(table, "%" PRIu64, reply_number(counters, "rx-frames"));
+		table_cell(table, "%" PRIu64, reply_number(counters, "tx-frames"));
+		table_cell(table, "%" PRIu64, sum_drops(counters));
+	}
+	int status = table_print(table);
+
+	for (size_t i = 0; i < reply_length(ports); i++) {
+		struct json_object *port = json_object_array_get_idx(ports, i);
+		const char *problem = reply_text(port, "problem", NULL);
+
+		if (problem)
+			cli_print_color(COLOR_WARNING, "%s: %s", reply_text(port, "name", "?"),
+					problem);
+	}
+	return status;
+}
+
+static int print_counters(struct json_object *counters, bool with_zeros)
+{
+	if (!json_object_is_type(counters, json_type_object))
+		return cli_error("ttpd reported no counters; is it of another version?");
+	struct table *table = table_new("COUNTER", ">VALUE");
+
+	json_object_object_foreach(counters, name, member) {
+		uint64_t value = json_object_get_uint64(member);
+
+		if (!value && !with_zeros)
+			continue;
+		table_cell(table, "%s", name);
+		table_cell_color(table, value && counts_drops(name) ? COLOR_WARNING : COLOR_NONE,
+				 "%" PRIu64, value);
+	}
+	return table_print(table);
+}
+
+static int show_stats(struct cli *cli, UNUSED int argc, UNUSED char **argv)
+{
+	struct json_object *stats = daemon_ask("stats");
+
+	if (!stats)
+		return CLI_FAILED;
+	if (cli->json)
+		return cli_print_json(stats);
+	print_node(stats);
+	putchar('\n');
+	int status = print_ports(json_object_object_get(stats, "ports"));
+
+	putchar('\n');
+	status |= print_counters(json_object_object_get(stats, "counters"), cli_flag(cli, "all"));
+	json_object_put(stats);
+	return status;
+}
+
+static void add_connection(struct table *table, struct json_object *conn)
+{
+	static const char *const channels[] = {
+		[VC_NORMAL] = "normal", [VC_URGENT] = "urgent", [VC_BULK] = "bulk"
+	};
+	double rtt_us = json_object_get_double(json_object_object_get(conn, "rtt-us"));
+	bool extended = json_object_get_boolean(json_object_object_get(conn, "extended"));
+	uint64_t vc = reply_number(conn, "vc"), paths = reply_number(conn, "paths");
+	uint64_t avoided = MIN(reply_number(conn, "paths-avoided"), paths);
+	struct quantity_text rtt = format_quantity(QUANTITY_DURATION, (uint64_t)(rtt_us * USEC));
+
+	table_cell(table, "%s", reply_text(conn, "peer-name", reply_text(conn, "peer", "?")));
+	table_cell(table, "%" PRIu64 " %s", vc, vc < VC_COUNT ? channels[vc] : "?");
+	table_cell(table, "%s", extended ? "extended" : "base");
+	table_cell(table, "%s", reply_text(conn, "state", "?"));
+	table_cell(table, "%" PRIu64, reply_number(conn, "window"));
+	table_cell(table, "%" PRIu64, reply_number(conn, "in-flight"));
+	table_cell_color(table, avoided ? COLOR_WARNING : COLOR_NONE, "%" PRIu64 "/%" PRIu64,
+			 paths - avoided, paths);
+	table_cell(table, "%s", rtt_us > 0 ? rtt.text : "-");
+	table_cell(table, "%" PRIu64, reply_number(conn, "frames-sent"));
+	table_cell(table, "%" PRIu64, reply_number(conn, "frames-received"));
+	table_cell(table, "%" PRIu64, reply_number(conn, "frames-replayed"));
+}
+
+static int show_connections(struct cli *cli, UNUSED int argc, UNUSED char **argv)
+{
+	struct json_object *reply = daemon_ask("connections");
+
+	if (!reply)
+		return CLI_FAILED;
+	if (cli->json)
+		return cli_print_json(reply);
+	struct json_object *list = json_object_object_get(reply, "connections");
+	struct table *table = table_new("PEER", "VC", "PROTOCOL", "STATE", ">WINDOW", ">IN-FLIGHT",
+					">PATHS", ">RTT", ">SENT", ">RECEIVED", ">REPLAYED");
+
+	for (size_t i = 0; i < reply_length(list); i++)
+		add_connection(table, json_object_array_get_idx(list, i));
+	if (!reply_length(list))
+		cli_note("No connections. They open on demand, and close when idle.");
+	json_object_put(reply);
+	return table_print(table);
+}
+
+static const struct command_option stats_options[] = {
+	{ "all", NULL, "Also list the counters that are zero" },
+	{ 0 },
+};
+
+static const struct command commands[] = {
+	{ .words = "stats",
+	  .run = show_stats,
+	  .help = "Show this node's ports and counters",
+	  .details = "Counters run from the daemon's start. JSON always has all of them.",
+	  .options = stats_options,
+	  .flags = COMMAND_JSON },
+	{ .words = "connections",
+	  .run = show_connections,
+	  .help = "List this node's connections",
+	  .details = "There is one for each peer and virtual channel in use. Window and traffic\n"
+		     "are in frames. PATHS counts those in use, of all that are known.",
+	  .flags = COMMAND_JSON },
+};
+REGISTER_COMMANDS(commands)

@@ -1,0 +1,88 @@
+/* Strict JSON on top of json-c, and text files as people save them. */
+#pragma once
+
+#include <json-c/json.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define JSON_ERROR_MAX 256
+#define JSON_DEPTH_MAX 32
+
+/* The first fault found, in words: "line 3: ..." or "\"id\" must be ...". Start it zeroed. */
+struct json_error {
+	char text[JSON_ERROR_MAX];
+};
+
+static inline bool json_failed(const struct json_error *error)
+{
+	return error->text[0];
+}
+
+/* Records a fault unless one is recorded already. Returns -EINVAL. */
+int json_fail(struct json_error *error, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/*
+ * Parses one object. It refuses all that json-c would let pass or misread: comments, trailing
+ * commas and text, repeated members, NaN, single quotes, \u0000 and integers beyond 64 bits.
+ * The caller puts the result. NULL on failure, with the line in the error.
+ */
+struct json_object *json_parse(const char *text, size_t length, struct json_error *error);
+
+/* One line, or indented. The text lives as long as the object, or until it is printed again. */
+const char *json_print(struct json_object *object);
+const char *json_print_pretty(struct json_object *object);
+
+/*
+ * Checked getters. A member of the wrong type or range records a fault, and so does a missing one
+ * for json_need_*(). They then return the fallback, or `min`, "" or NULL, so read all members and
+ * test json_failed() once. `object` may be NULL or no object: it then has no members.
+ * Results are borrowed from it.
+ */
+uint64_t json_get_uint(struct json_object *object, const char *key, uint64_t min, uint64_t max,
+		       uint64_t fallback, struct json_error *error);
+uint64_t json_need_uint(struct json_object *object, const char *key, uint64_t min, uint64_t max,
+			struct json_error *error);
+bool json_get_bool(struct json_object *object, const char *key, bool fallback,
+		   struct json_error *error);
+const char *json_get_string(struct json_object *object, const char *key, size_t max_length,
+			    const char *fallback, struct json_error *error);
+const char *json_need_string(struct json_object *object, const char *key, size_t max_length,
+			     struct json_error *error);
+/* For objects and arrays. */
+struct json_object *json_get(struct json_object *object, const char *key, enum json_type type,
+			     struct json_error *error);
+struct json_object *json_need(struct json_object *object, const char *key, enum json_type type,
+			      struct json_error *error);
+/* For an array's element. `what` names it in the error. */
+uint64_t json_as_uint(struct json_object *value, const char *what, uint64_t min, uint64_t max,
+		      struct json_error *error);
+/* 0 for NULL. */
+size_t json_length(struct json_object *array);
+
+/* Setters. A NULL string adds nothing. The last two return the new, empty member. */
+void json_set_string(struct json_object *object, const char *key, const char *value);
+void json_set_uint(struct json_object *object, const char *key, uint64_t value);
+void json_set_bool(struct json_object *object, const char *key, bool value);
+struct json_object *json_set_object(struct json_object *object, const char *key);
+struct json_object *json_set_array(struct json_object *object, const char *key);
+/* Appends a new, empty object to an array, and returns it. */
+struct json_object *json_append_object(struct json_object *array);
+
+/*
+ * Reads a file or pipe of at most `limit` bytes as UTF-8 with \n line ends and no BOM, whether it
+ * was saved so or as UTF-16, UTF-32, or with CRLF or CR. The caller frees the NUL-terminated text.
+ * Returns 0 or a negative errno; the error does not repeat the path.
+ */
+int text_read_file(const char *path, size_t limit, char **text, struct json_error *error);
+/* The same for bytes in memory. */
+int text_decode(const void *bytes, size_t length, char **text, struct json_error *error);
+/* The number of the line that holds text[offset], from 1. */
+unsigned text_line(const char *text, size_t offset);
+
+/* text_read_file(), then json_parse(). Returns 0 or a negative errno. */
+int json_read_file(const char *path, size_t limit, struct json_object **object,
+		   struct json_error *error);
+
+/* Replaces a file whole and durably, or not at all. Returns 0 or a negative errno. */
+int file_write_atomic(const char *path, const void *bytes, size_t length, unsigned mode);

@@ -30,3 +30,8 @@ include cli/fabric/local.mk
 include cli/conform/local.mk
 include cli/local.mk
 include bench/local.mk
+
+EXTRA_DIST += .ci .clang-format .clang-tidy LICENSE dev scripts setup.cfg tests/system
+
+dist-hook:
+	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

@@ -1,0 +1,122 @@
+# `./dev test`. Sourced by dev, with which it shares variables.
+# shellcheck shell=bash disable=SC2034,SC2154
+
+passed=0
+failed=0
+skipped=0
+
+# Runs one check that passes or fails as a whole.
+check() {
+	step "$1"
+	shift
+	if "$@"; then
+		passed=$((passed + 1))
+	else
+		failed=$((failed + 1))
+		step "FAILED"
+		return 1
+	fi
+}
+
+build_sanitized() {
+	local make_targets=(check TESTS=)
+	local flags='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
+	build_in "$build/sanitize" --enable-werror CFLAGS="$flags -fno-omit-frame-pointer"
+}
+
+run_c_tests() {
+	local result cases
+	step "C tests, under ASan and UBSan"
+	find "$build/sanitize" -name '*.trs' -delete
+	make -C "$build/sanitize" -j "$jobs" check >"$scratch/check.log" 2>&1 ||
+		grep -q '^FAIL\|^ERROR' "$scratch/check.log" || {
+		tail -n 40 "$scratch/check.log"
+		failed=$((failed + 1))
+	}
+	while read -r result; do
+		cases=$(grep -c '^\[ *OK \]' "${result%.trs}.log" || true)
+		if grep -q '^:global-test-result: PASS' "$result"; then
+			passed=$((passed + (cases ? cases : 1)))
+		elif grep -q '^:global-test-result: SKIP' "$result"; then
+			skipped=$((skipped + 1))
+		else
+			passed=$((passed + cases))
+			failed=$((failed + 1))
+			step "FAILED: ${result%.trs}"
+			grep -v '^\[ *\(OK\|RUN\) *\]' "${result%.trs}.log" | tail -n 40
+		fi
+	done < <(find "$build/sanitize" -name '*.trs' | sort)
+}
+
+# The C tests have just run, so distcheck only has to show that the tarball builds them.
+check_distribution() {
+	quietly make -C "$build" -j "$jobs" distcheck TESTS= DISTCHECK_CONFIGURE_FLAGS=CFLAGS=-O0
+}
+
+# Builds a copy of the sources out of tree, installs it, and removes all but what was installed.
+install_copy() {
+	quietly make -C "$build" distdir distdir="$scratch/source" && mkdir "$scratch/objects" &&
+		(cd "$scratch/objects" &&
+			quietly ../source/configure --enable-werror --prefix="$scratch/prefix" &&
+			quietly make -j "$jobs" && quietly make install) &&
+		rm -rf "$scratch/source" "$scratch/objects"
+}
+
+build_examples() {
+	local example flags
+	flags=$(PKG_CONFIG_PATH=$scratch/prefix/lib/pkgconfig pkg-config --cflags --libs libttp) ||
+		return
+	for example in "$top"/examples/*.c; do
+		# shellcheck disable=SC2086 # pkg-config prints several words
+		cc -Wall -Wextra -Werror -o "$scratch/example" "$example" $flags || return
+	done
+}
+
+run_pytest() {
+	as_root TTP_BUILD="$build" TTP_PREFIX="${prefix:-}" "$python" -m pytest -c "$top/setup.cfg" \
+		"$@"
+}
+
+# The number before a word in pytest's last line, or 0.
+pytest_count() {
+	tail -n 1 "$scratch/pytest.log" | grep -oE "[0-9]+ $1" | grep -oE '^[0-9]+' || echo 0
+}
+
+run_system_tests() {
+	local status=0 failures prefix=$scratch/prefix
+	step "System tests, on the installed programs"
+	run_pytest -q -n "$jobs" --dist loadfile "$@" "$top/tests/system" |
+		tee "$scratch/pytest.log" || status=$?
+	failures=$(($(pytest_count failed) + $(pytest_count error)))
+	passed=$((passed + $(pytest_count passed)))
+	skipped=$((skipped + $(pytest_count skipped)))
+	failed=$((failed + (failures ? failures : status != 0)))
+}
+
+run_tests() {
+	local make_targets=(check TESTS=)
+	build_programs
+	if (($#)) && [[ $* != --long ]]; then
+		[[ $* == *.py* ]] || set -- "$@" "$top/tests/system"
+		run_pytest "$@"
+		return
+	fi
+
+	scratch=$(mktemp -d)
+	trap 'rm -rf "$scratch"' EXIT
+	# Some tests run the installed programs as another user.
+	chmod 755 "$scratch"
+	if check "Building with sanitizers" build_sanitized; then
+		run_c_tests
+	fi
+	check "make distcheck" check_distribution || true
+	if check "Installing from a copy of the sources, which is then removed" install_copy; then
+		check "Building examples/ against the installed library" build_examples || true
+		run_system_tests "$@"
+	fi
+
+	local skips=
+	((skipped == 0)) || skips=", $skipped skipped"
+	echo "$passed passed, $failed failed$skips in $SECONDS s"
+	((failed == 0))
+}

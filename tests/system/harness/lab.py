@@ -1,0 +1,47 @@
+"""A lab that `ttpcli lab` builds."""
+
+import json
+from pathlib import Path
+
+from .fabric import Fabric
+from .network import Host
+from .util import unique_name
+
+
+class Lab(Host):
+    """Runs commands beside the manager. lab["gpu1"] is the Host of a node."""
+
+    def __init__(self, network, fabric):
+        """Takes a Fabric, a document or a file, and gives it a name of its own."""
+        if isinstance(fabric, Fabric):
+            fabric = fabric.document()
+        elif not isinstance(fabric, dict):
+            fabric = json.loads(Path(fabric).read_text())
+        self.name = unique_name()
+        super().__init__(network, None, network.directory / self.name)
+        self.document = {"ttp-fabric:fabric": {**fabric["ttp-fabric:fabric"], "name": self.name}}
+        self.file = network.directory / f"{self.name}.json"
+        self.file.write_text(json.dumps(self.document, indent=1))
+        network.on_close(self.down)
+
+    def up(self, direct=False):
+        self.cli("lab", "up", self.file, *(["--direct"] if direct else []), timeout=90)
+        return self
+
+    def down(self):
+        self.cli("lab", "down", timeout=60)
+
+    def __getitem__(self, node):
+        return Host(self.network, f"{self.name}-{node}", self.rundir / "lab" / node)
+
+    def fault(self, link, *words):
+        self.cli("lab", "fault", link, *words)
+
+    def kill(self, node):
+        self.cli("lab", "kill", node)
+
+    def revive(self, node):
+        self.cli("lab", "start", node)
+
+    def link_states(self):
+        return {link["name"]: link["state"] for link in self.json("link", "list")}

@@ -202,18 +202,44 @@ static int scan_text(struct scan *scan)
 	return err;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by JSON_DEPTH_MAX */
-static size_t count_members(struct json_object *value)
-{
-	size_t count = 0;
+/* Counts members in the order of the text, up to the one sought if `object` is set. */
+struct census {
+	const struct json_object *object;
+	const char *member;
+	size_t count;
+	bool found;
+};
 
-	for (size_t i = 0; i < json_length(value); i++)
-		count += count_members(json_object_array_get_idx(value, i));
-	if (json_object_is_type(value, json_type_object))
-		for (struct lh_entry *entry = lh_table_head(json_object_get_object(value)); entry;
-		     entry = lh_entry_next(entry))
-			count += 1 + count_members(lh_entry_v(entry));
-	return count;
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by JSON_DEPTH_MAX */
+static size_t count_members(struct json_object *value, struct census *census)
+{
+	for (size_t i = 0; i < json_length(value) && !census->found; i++)
+		count_members(json_object_array_get_idx(value, i), census);
+	if (!json_object_is_type(value, json_type_object))
+		return census->count;
+	json_object_object_foreach(value, key, member) {
+		if (census->found)
+			break;
+		census->count++;
+		census->found = value == census->object &&
+				(!census->member || !strcmp(key, census->member));
+		count_members(member, census);
+	}
+	census->found |= value == census->object;
+	return census->count;
+}
+
+unsigned json_line(const char *text, struct json_object *document, struct json_object *object,
+		   const char *member)
+{
+	struct json_error error = { 0 };
+	struct scan scan = { .text = text, .at = text, .end = strchr(text, 0), .error = &error };
+	size_t count =
+		count_members(document, &(struct census){ .object = object, .member = member });
+
+	while (scan.members < count && scan.at < scan.end && !scan_token(&scan))
+		;
+	return text_line(text, (size_t)(scan.at - text));
 }
 
 static struct json_object *build(const struct scan *scan)
@@ -255,7 +281,7 @@ struct json_object *json_parse(const char *text, size_t length, struct json_erro
 	}
 	struct json_object *object = build(&scan);
 
-	if (!object || count_members(object) == scan.members)
+	if (!object || count_members(object, &(struct census){ 0 }) == scan.members)
 		return object;
 	json_object_put(object);
 	scan.find_repeat = true;

@@ -29,6 +29,13 @@ int json_fail(struct json_error *error, const char *format, ...)
  */
 struct json_object *json_parse(const char *text, size_t length, struct json_error *error);
 
+/*
+ * The line of `member` in `object`, or of its first member if that is NULL. `object` is a part of
+ * `document`, which json_parse() made from the NUL-terminated `text`.
+ */
+unsigned json_line(const char *text, struct json_object *document, struct json_object *object,
+		   const char *member);
+
 /* One line, or indented. The text lives as long as the object, or until it is printed again. */
 const char *json_print(struct json_object *object);
 const char *json_print_pretty(struct json_object *object);

@@ -272,6 +272,19 @@ static struct conn **find_way(struct set *set, const struct conn *conn)
 	return NULL;
 }
 
+bool table_set_is_busy(const struct table *table, const struct conn *conn)
+{
+	if (!table->sets || conn->established)
+		return false;
+	for (unsigned i = 0; i < WAYS; i++) {
+		const struct conn *holder = set_of(table, conn)->ways[i];
+
+		if (!holder || holder->leaving || holder->ops->idle(holder))
+			return false;
+	}
+	return true;
+}
+
 static bool make_room_in_set(struct transport *t, struct set *set, uint64_t now)
 {
 	struct conn *victim = NULL;

@@ -37,6 +37,9 @@ struct conn *table_add(struct transport *t, const struct conn_ops *ops, uint32_t
  */
 bool table_establish(struct transport *t, struct conn *conn, uint64_t now);
 
+/* In a two-way table: whether both places that this half-open connection could take are busy. */
+bool table_set_is_busy(const struct table *table, const struct conn *conn);
+
 /* Marks it as used. Quick enough for every frame. */
 void table_touch(struct table *table, struct conn *conn, uint64_t now);
 /* It has become idle with no frame to touch it. Unless told, the table is slow to notice. */

@@ -19,6 +19,11 @@ void base_input(struct transport *t, const struct wire_address *from, const uint
 		uint32_t length, uint64_t now);
 /* As transport_raw_wake(). */
 int base_wake(struct transport *t, uint32_t node, unsigned vc, uint64_t now);
+/*
+ * The payloads that follow owe nothing to earlier ones: they come from another application. If the
+ * connection turns out to have died while it was unused, it is then reopened without an error.
+ */
+void base_new_sender(struct transport *t, uint32_t node, unsigned vc);
 
 /* Only the counters that counters.h does not have. */
 void base_counters(const struct base *base, counter_visitor *visit, void *context);

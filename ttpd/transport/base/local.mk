@@ -1,4 +1,11 @@
 noinst_LIBRARIES += libbase.a
 libbase_a_SOURCES = \
 	ttpd/transport/table.c ttpd/transport/table.h \
-	ttpd/transport/base/base.h
+	ttpd/transport/base/base.c ttpd/transport/base/base.h \
+	ttpd/transport/base/connection.h \
+	ttpd/transport/base/handshake.c \
+	ttpd/transport/base/memory.c ttpd/transport/base/memory.h \
+	ttpd/transport/base/output.c \
+	ttpd/transport/base/receiver.c \
+	ttpd/transport/base/sender.c \
+	ttpd/transport/base/states.c

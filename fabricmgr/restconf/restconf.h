@@ -71,8 +71,8 @@ struct restconf_backend {
 	void (*operation)(void *context, struct restconf_call *call, const struct lyd_node *input);
 };
 
-/* NULL if out of memory. The backend is copied. */
-struct restconf *restconf_new(struct event_base *base, const struct ly_ctx *yang,
+/* NULL if out of memory. Copies the backend, and adds the schema of restconf-state to `yang`. */
+struct restconf *restconf_new(struct event_base *base, struct ly_ctx *yang,
 			      const struct restconf_backend *backend);
 /* Calls that have not ended are freed too, and must not be used afterwards. */
 void restconf_free(struct restconf *server);

@@ -1,0 +1,101 @@
+#include "fabricmgr/restconf/fault.h"
+
+#include <errno.h>
+#include <libxml/xmlstring.h>
+#include <stdio.h>
+#include <string.h>
+
+/* A message quotes the client and may be cut anywhere, yet must be good in JSON and in XML. */
+static void make_printable(char *text)
+{
+	for (size_t left = strlen(text); left;) {
+		int length = left < 4 ? (int)left : 4;
+		int code = xmlGetUTF8Char((const unsigned char *)text, &length);
+		int shortest = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
+		bool character = (code >= ' ' && code < 0xd800) ||
+				 (code >= 0xe000 && code < 0xfffe) ||
+				 (code >= 0x10000 && code <= 0x10ffff);
+
+		if (!character || length != shortest || (*text & 0xc0) == 0x80) {
+			*text = *text == '\n' ? ' ' : '?';
+			length = 1;
+		}
+		text += length;
+		left -= (size_t)length;
+	}
+}
+
+int fault_vset(struct fault *fault, enum restconf_error error, const char *format, va_list args)
+{
+	fault->error = error;
+	fault->path[0] = '\0';
+	vsnprintf(fault->message, sizeof(fault->message), format, args);
+	make_printable(fault->message);
+	return -EINVAL;
+}
+
+int fault_set(struct fault *fault, enum restconf_error error, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	fault_vset(fault, error, format, args);
+	va_end(args);
+	return -EINVAL;
+}
+
+int fault_no_memory(struct fault *fault)
+{
+	return fault_set(fault, RESTCONF_OPERATION_FAILED, "the server is out of memory");
+}
+
+int fault_at(struct fault *fault, const struct lyd_node *node)
+{
+	if (!node || !lyd_path(node, LYD_PATH_STD, fault->path, sizeof(fault->path)))
+		fault->path[0] = '\0';
+	return -EINVAL;
+}
+
+static enum restconf_error classify(const struct ly_err_item *item)
+{
+	if (item->no == LY_EMEM)
+		return RESTCONF_OPERATION_FAILED;
+	if (item->vecode == LYVE_REFERENCE)
+		return RESTCONF_UNKNOWN_ELEMENT;
+	if (item->vecode == LYVE_SYNTAX || item->vecode == LYVE_SYNTAX_JSON ||
+	    item->vecode == LYVE_SYNTAX_XML)
+		return RESTCONF_MALFORMED;
+	if (strstr(item->msg, "Mandatory ") || strstr(item->msg, "missing its key"))
+		return RESTCONF_MISSING_ELEMENT;
+	return RESTCONF_INVALID_VALUE;
+}
+
+/* libyang 2 gives the place as a sentence, with the path in quotes. */
+static void take_path(struct fault *fault, const char *sentence)
+{
+	static const char opening[] = "ata location \"";
+	const char *start = sentence ? strstr(sentence, opening) : NULL;
+
+	if (!start)
+		return;
+	start += strlen(opening);
+	const char *end = strrchr(start, '"');
+
+	if (end && (size_t)(end - start) < sizeof(fault->path))
+		snprintf(fault->path, sizeof(fault->path), "%.*s", (int)(end - start), start);
+	make_printable(fault->path);
+}
+
+int fault_from_yang(struct fault *fault, const struct ly_ctx *yang)
+{
+	const struct ly_err_item *item = ly_err_first(yang);
+
+	while (item && item->level != LY_LLERR)
+		item = item->next;
+	if (!item)
+		return fault_set(fault, RESTCONF_INVALID_VALUE, "the data does not fit the model");
+	fault_set(fault, classify(item), "%s", item->msg);
+	take_path(fault, item->path);
+	ly_err_clean((struct ly_ctx *)yang, NULL);
+	return -EINVAL;
+}

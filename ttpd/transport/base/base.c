@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "common/bytes.h"
-#include "ttpd/transport/base/memory.h"
+#include "ttpd/transport/base/remnants.h"
 
 #define IDLE_LIMIT (10 * SEC)
 /*
@@ -28,7 +28,7 @@ struct base *base_create(void)
 
 void base_forget(struct base *base)
 {
-	memory_destroy(base->memory);
+	remnants_destroy(base->memory);
 	base->memory = NULL;
 }
 
@@ -48,7 +48,7 @@ void base_counters(const struct base *base, counter_visitor *visit, void *contex
 
 static struct remnant *recall(struct transport *t, uint32_t peer, unsigned vc, uint64_t now)
 {
-	return t->base->memory ? memory_find(t->base->memory, peer, vc, now) : NULL;
+	return t->base->memory ? remnants_find(t->base->memory, peer, vc, now) : NULL;
 }
 
 static void remember(struct step *s)
@@ -60,9 +60,9 @@ static void remember(struct step *s)
 	if (!c->in.known && !c->history.real)
 		return;
 	if (!base->memory)
-		base->memory = memory_create(random_next(&s->t->random));
+		base->memory = remnants_create(random_next(&s->t->random));
 	if (base->memory)
-		memory_put(base->memory, c->conn.peer, c->conn.vc, &remnant, s->now);
+		remnants_put(base->memory, c->conn.peer, c->conn.vc, &remnant, s->now);
 }
 
 static void start(struct base_conn *c, const struct remnant *remnant)
@@ -72,7 +72,7 @@ static void start(struct base_conn *c, const struct remnant *remnant)
 	c->state = c->in.known ? STATE_OPEN : STATE_CLOSED;
 	c->unsure = c->in.known;
 	c->retry_at = c->ack_at = c->prompt_at = c->close_by = NEVER;
-	sender_init(c, remnant->next_id);
+	outbound_init(c, remnant->next_id);
 }
 
 /* A new entry, which carries on from what is remembered of the peer. */
@@ -87,7 +87,7 @@ static struct base_conn *add(struct transport *t, uint32_t peer, unsigned vc, bo
 	if (!conn)
 		return NULL;
 	if (t->base->memory)
-		memory_remove(t->base->memory, peer, vc);
+		remnants_remove(t->base->memory, peer, vc);
 	t->base->counters[BASE_RESUMED] += remnant.in.known;
 	start(base_of(conn), &remnant);
 	return base_of(conn);
@@ -100,7 +100,7 @@ static uint64_t quiet_at(const struct base_conn *c)
 
 static bool is_resting(const struct base_conn *c)
 {
-	return c->state == STATE_OPEN && !sender_has_work(c);
+	return c->state == STATE_OPEN && !outbound_has_work(c);
 }
 
 static uint64_t next_deadline(const struct base_conn *c)
@@ -126,7 +126,7 @@ static void finish(struct step *s)
 
 	if (c->state == STATE_CLOSE_RECD && states_drained(c))
 		states_run(s, EV_DRAINED);
-	if (c->state == STATE_CLOSED && !sender_has_work(c)) {
+	if (c->state == STATE_CLOSED && !outbound_has_work(c)) {
 		remember(s);
 		conn_remove(s->t, &c->conn);
 	} else {
@@ -205,7 +205,7 @@ void base_input(struct transport *t, const struct wire_address *from, const uint
 		return;
 	s.c->frames_received++;
 	/* A prompt is no use of the connection. */
-	if (frame.opcode != OP_ACK || sender_in_flight(s.c))
+	if (frame.opcode != OP_ACK || outbound_in_flight(s.c))
 		touch(&s);
 	states_input(&s);
 	if (s.c->state == STATE_OPEN_RECD)
@@ -244,8 +244,8 @@ static void send_what_is_due(struct step *s)
 	int err = output_choose_path(s, false);
 
 	if (err == -EHOSTUNREACH) {
-		sender_await(s);
-		sender_pause(s);
+		outbound_await(s);
+		outbound_pause(s);
 	} else if (err) {
 		handshake_fail(s, err);
 	} else if (c->out.announced) {
@@ -262,7 +262,7 @@ static enum transmit_result transmit(struct transport *t, struct conn *conn, uin
 {
 	struct step s = { .t = t, .c = base_of(conn), .now = now, .budget = *budget };
 
-	if (sender_has_work(s.c) && s.c->out.resume_at == NEVER)
+	if (outbound_has_work(s.c) && s.c->out.resume_at == NEVER)
 		send_what_is_due(&s);
 	if (s.budget != *budget)
 		touch(&s);
@@ -297,7 +297,7 @@ static void prompt(struct step *s)
 	bool again = c->history.tesla && ++c->prompts < TESLA_PROMPTS;
 
 	c->prompt_at = again ? s->now + PROMPT_INTERVAL : NEVER;
-	receiver_repeat_ack(s);
+	inbound_repeat_ack(s);
 }
 
 static void rest(struct step *s)
@@ -336,7 +336,7 @@ static void expire(struct transport *t, struct conn *conn, uint64_t now)
 		conn_wake(t, conn);
 	}
 	if (now >= c->ack_at)
-		receiver_repeat_ack(&s);
+		inbound_repeat_ack(&s);
 	if (now >= c->prompt_at)
 		prompt(&s);
 	if (is_resting(c))
@@ -350,7 +350,7 @@ static bool idle(const struct conn *conn)
 	const struct base_conn *c = base_of(conn);
 
 	if (!conn->established)
-		return !sender_has_work(c);
+		return !outbound_has_work(c);
 	return is_resting(c) && (c->quiet || c->in.refused);
 }
 
@@ -370,7 +370,7 @@ static void abort_conn(struct transport *t, struct conn *conn, int error)
 {
 	struct step s = { .t = t, .c = base_of(conn) };
 
-	sender_drop(&s, error);
+	outbound_drop(&s, error);
 	s.c->state = STATE_CLOSED;
 	s.c->in = (struct inbound){ 0 };
 	s.c->history = (struct history){ 0 };
@@ -386,8 +386,8 @@ static void routes_changed(struct transport *t, struct conn *conn, uint64_t now)
 
 	if (err == -EACCES || err == -ENETDOWN)
 		abort_conn(t, conn, err);
-	else if (!err && path != c->path && sender_has_work(c) && !c->close_sent)
-		sender_go_back(&s);
+	else if (!err && path != c->path && outbound_has_work(c) && !c->close_sent)
+		outbound_go_back(&s);
 }
 
 static void report(const struct conn *conn, struct connection_report *report)
@@ -402,7 +402,7 @@ static void report(const struct conn *conn, struct connection_report *report)
 	report->state =
 		c->state == STATE_OPEN && !conn->established ? "half-open" : names[c->state];
 	report->window = c->out.window;
-	report->in_flight = sender_in_flight(c);
+	report->in_flight = outbound_in_flight(c);
 	report->paths = 1;
 	report->paths_avoided = 0;
 	report->rtt_ns = c->out.rtt;

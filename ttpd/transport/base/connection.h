@@ -31,7 +31,7 @@ enum base_counter {
 };
 
 struct base {
-	struct memory *memory; /* NULL until a connection has gone */
+	struct remnants *memory; /* NULL until a connection has gone */
 	uint64_t counters[BASE_COUNTER_COUNT];
 };
 
@@ -172,12 +172,12 @@ static inline bool id_within(uint32_t id, uint32_t first, uint32_t count)
 	return id - first < count;
 }
 
-static inline uint32_t sender_in_flight(const struct base_conn *c)
+static inline uint32_t outbound_in_flight(const struct base_conn *c)
 {
 	return c->out.next - c->out.oldest;
 }
 
-static inline bool sender_has_work(const struct base_conn *c)
+static inline bool outbound_has_work(const struct base_conn *c)
 {
 	return c->out.wanted || c->out.head;
 }
@@ -215,37 +215,37 @@ void handshake_suspend(struct step *s);
 /* The same with an error for the user, and one CLOSE in case the peer is still there. */
 void handshake_fail(struct step *s, int error);
 
-/* sender.c */
-void sender_init(struct base_conn *c, uint32_t first_id);
-void sender_transmit(struct step *s);
-void sender_replay(struct step *s);
-void sender_acked(struct step *s);
-void sender_nacked(struct step *s);
-void sender_peer_full(struct step *s);
-void sender_no_link(struct step *s);
-void sender_stray(struct step *s);
-void sender_timeout(struct step *s);
+/* outbound.c */
+void outbound_init(struct base_conn *c, uint32_t first_id);
+void outbound_transmit(struct step *s);
+void outbound_replay(struct step *s);
+void outbound_acked(struct step *s);
+void outbound_nacked(struct step *s);
+void outbound_peer_full(struct step *s);
+void outbound_no_link(struct step *s);
+void outbound_stray(struct step *s);
+void outbound_timeout(struct step *s);
 /* Frees the payloads before `id`. */
-void sender_retire(struct step *s, uint32_t id);
+void outbound_retire(struct step *s, uint32_t id);
 /* Drops what is queued, with an error for the user if there is one to tell. */
-void sender_drop(struct step *s, int error);
+void outbound_drop(struct step *s, int error);
 /* Sends nothing more until an OPEN of ours is answered; then starts from the oldest payload. */
-void sender_reopen(struct step *s);
-void sender_go_back(struct step *s);
-void sender_pause(struct step *s);
-void sender_await(struct step *s);
-void sender_measure(struct base_conn *c, uint64_t rtt);
+void outbound_reopen(struct step *s);
+void outbound_go_back(struct step *s);
+void outbound_pause(struct step *s);
+void outbound_await(struct step *s);
+void outbound_measure(struct base_conn *c, uint64_t rtt);
 /* Arms `retry_at`. */
-void sender_arm(struct step *s);
+void outbound_arm(struct step *s);
 
-/* receiver.c */
+/* inbound.c */
 /* The peer says that its payloads start at `first`. False if it may have lost its state. */
-bool receiver_learn_start(struct step *s, uint32_t first);
-void receiver_payload(struct step *s);
-void receiver_closing_payload(struct step *s);
-void receiver_no_link(struct step *s);
-void receiver_ask(struct step *s);
-void receiver_repeat_ack(struct step *s);
+bool inbound_learn_start(struct step *s, uint32_t first);
+void inbound_payload(struct step *s);
+void inbound_closing_payload(struct step *s);
+void inbound_no_link(struct step *s);
+void inbound_ask(struct step *s);
+void inbound_repeat_ack(struct step *s);
 
 /* output.c */
 /* An answer goes back the way its frame came, anything else on the connection's path. */

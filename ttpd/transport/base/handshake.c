@@ -19,8 +19,8 @@ static void send_open_ack(struct step *s)
 static void emit_open(struct step *s)
 {
 	output_control(s, OP_OPEN, s->c->out.oldest - 1, 0);
-	sender_await(s);
-	sender_arm(s);
+	outbound_await(s);
+	outbound_arm(s);
 }
 
 void handshake_send_open(struct step *s)
@@ -40,9 +40,9 @@ static bool learn_from_open(struct step *s)
 {
 	/* The specification leaves this field empty. */
 	s->c->history.tesla = s->frame->rx != 0;
-	if (!sender_in_flight(s->c))
+	if (!outbound_in_flight(s->c))
 		s->c->path = s->frame->path;
-	return receiver_learn_start(s, s->frame->tx + 1);
+	return inbound_learn_start(s, s->frame->tx + 1);
 }
 
 void handshake_note_open(struct step *s)
@@ -70,11 +70,11 @@ void handshake_answer_open(struct step *s)
 	/* An OPEN with a payload offers an extension, and says nothing about this connection. */
 	if (!s->frame->length && !learn_from_open(s) && c->out.announced &&
 	    c->state == STATE_OPEN) {
-		if (sender_in_flight(c)) {
+		if (outbound_in_flight(c)) {
 			base_count(s, BASE_RESETS);
-			sender_drop(s, -ECONNRESET);
+			outbound_drop(s, -ECONNRESET);
 		}
-		sender_reopen(s);
+		outbound_reopen(s);
 	}
 	send_open_ack(s);
 }
@@ -86,10 +86,10 @@ void handshake_opened(struct step *s)
 
 	if (!c->in.known || c->unsure || (s->frame->tx && !c->in.received)) {
 		c->in.guessed = !c->in.known && !s->frame->tx;
-		receiver_learn_start(s, first);
+		inbound_learn_start(s, first);
 	}
 	if (c->out.opened_at != NEVER)
-		sender_measure(c, s->now - c->out.opened_at);
+		outbound_measure(c, s->now - c->out.opened_at);
 	c->history.tesla = !s->frame->tx;
 	c->history.real = true;
 	c->path = s->frame->path;
@@ -102,7 +102,7 @@ void handshake_opened(struct step *s)
 	c->out.give_up_at = NEVER;
 	c->out.pauses = 0;
 	if (c->out.head)
-		sender_await(s);
+		outbound_await(s);
 	conn_wake(s->t, &c->conn);
 }
 
@@ -112,7 +112,7 @@ void handshake_turned_away(struct step *s)
 	s->c->in = (struct inbound){ 0 };
 	s->c->out.turned_away = true;
 	s->c->retry_at = NEVER;
-	sender_pause(s);
+	outbound_pause(s);
 }
 
 /* What the user has queued since goes on a new connection. */
@@ -120,14 +120,14 @@ static void end(struct step *s)
 {
 	struct base_conn *c = s->c;
 
-	if (sender_in_flight(c)) {
+	if (outbound_in_flight(c)) {
 		base_count(s, BASE_RESETS);
-		sender_drop(s, -ECONNRESET);
+		outbound_drop(s, -ECONNRESET);
 	}
 	c->state = STATE_CLOSED;
 	c->ack_at = c->prompt_at = c->close_by = NEVER;
 	c->final_known = c->close_sent = c->unsure = false;
-	sender_reopen(s);
+	outbound_reopen(s);
 }
 
 static void end_agreed(struct step *s)
@@ -154,13 +154,13 @@ void handshake_fail(struct step *s, int error)
 	struct base_conn *c = s->c;
 
 	/* It claims only what was acknowledged, so the peer has nothing to wait for. */
-	if (sender_in_flight(c))
+	if (outbound_in_flight(c))
 		output_control(s, OP_CLOSE, c->out.oldest, c->in.expected - 1);
 	if (error == -ECONNRESET)
 		base_count(s, BASE_RESETS);
 	if (c->state == STATE_OPEN_SENT)
 		c->in = (struct inbound){ 0 };
-	sender_drop(s, error);
+	outbound_drop(s, error);
 	end(s);
 }
 
@@ -172,7 +172,7 @@ void handshake_extend_close(struct step *s)
 static void emit_close(struct step *s)
 {
 	output_control(s, OP_CLOSE, s->c->out.next, s->c->in.expected - 1);
-	sender_arm(s);
+	outbound_arm(s);
 }
 
 void handshake_send_close(struct step *s)
@@ -189,10 +189,10 @@ void handshake_repeat_close(struct step *s)
 {
 	struct base_conn *c = s->c;
 
-	if (sender_in_flight(c))
-		sender_timeout(s);
+	if (outbound_in_flight(c))
+		outbound_timeout(s);
 	else if (c->state == STATE_CLOSE_SENT && c->final_known && !states_drained(c))
-		sender_arm(s);
+		outbound_arm(s);
 	else if (c->close_sent)
 		emit_close(s);
 }
@@ -211,7 +211,7 @@ void handshake_answer_old_close(struct step *s)
 	handshake_answer_close(s);
 	if (!s->c->out.confirmed && !s->c->in.received && s->c->out.announced) {
 		s->c->unsure = true;
-		sender_reopen(s);
+		outbound_reopen(s);
 	}
 }
 
@@ -237,7 +237,7 @@ static void read_close(struct step *s)
 
 	c->close_id = s->frame->tx;
 	if (handshake_close_fits(c, s->frame))
-		sender_retire(s, id_before(missing, c->out.next) ? missing : c->out.next);
+		outbound_retire(s, id_before(missing, c->out.next) ? missing : c->out.next);
 }
 
 void handshake_finish_close(struct step *s)
@@ -265,13 +265,13 @@ void handshake_defer_close(struct step *s)
 	c->final_known = true;
 	if (c->close_by == NEVER)
 		handshake_extend_close(s);
-	if (sender_in_flight(c)) {
+	if (outbound_in_flight(c)) {
 		output_control(s, OP_CLOSE_NACK, c->out.next - 1, c->close_id);
 		/* The peer has refused whatever reached it between its CLOSE and this answer. */
-		sender_go_back(s);
+		outbound_go_back(s);
 	}
 	if (c->close_id != c->in.expected && !c->in.refused)
-		receiver_ask(s);
+		inbound_ask(s);
 }
 
 void handshake_closed(struct step *s)
@@ -311,7 +311,7 @@ void handshake_close_overdue(struct step *s)
 
 	/* Our own payloads have the sender's deadline, and a slow reader is not the peer's fault.
 	 */
-	if (sender_in_flight(c) || (c->in.refused && peer_active && !c->conn.leaving))
+	if (outbound_in_flight(c) || (c->in.refused && peer_active && !c->conn.leaving))
 		handshake_extend_close(s);
 	else if (c->state == STATE_CLOSE_RECD && !c->conn.leaving)
 		handshake_finish_close(s);

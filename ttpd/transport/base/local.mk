@@ -4,8 +4,8 @@ libbase_a_SOURCES = \
 	ttpd/transport/base/base.c ttpd/transport/base/base.h \
 	ttpd/transport/base/connection.h \
 	ttpd/transport/base/handshake.c \
-	ttpd/transport/base/memory.c ttpd/transport/base/memory.h \
+	ttpd/transport/base/remnants.c ttpd/transport/base/remnants.h \
 	ttpd/transport/base/output.c \
-	ttpd/transport/base/receiver.c \
-	ttpd/transport/base/sender.c \
+	ttpd/transport/base/inbound.c \
+	ttpd/transport/base/outbound.c \
 	ttpd/transport/base/states.c

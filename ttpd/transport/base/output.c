@@ -54,7 +54,7 @@ int output_choose_path(struct step *s, bool another)
 		while (!(route.paths & 1U << path));
 		s->c->path = (uint8_t)path;
 	}
-	return sender_has_work(s->c) && route.max_packet < PACKET_HEADER + BASE_PAYLOAD_MAX
+	return outbound_has_work(s->c) && route.max_packet < PACKET_HEADER + BASE_PAYLOAD_MAX
 		       ? -EMSGSIZE
 		       : 0;
 }

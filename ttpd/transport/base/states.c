@@ -21,15 +21,15 @@ static const struct transition transitions[EV_COUNT][STATE_COUNT] = {
 		[STATE_OPEN_RECD]  = { handshake_refuse_open, STATE_CLOSED },
 	},
 	[EV_USER_SENDS] = {
-		[STATE_OPEN]       = { sender_transmit, STATE_UNCHANGED },
-		[STATE_CLOSE_RECD] = { sender_replay, STATE_UNCHANGED },
+		[STATE_OPEN]       = { outbound_transmit, STATE_UNCHANGED },
+		[STATE_CLOSE_RECD] = { outbound_replay, STATE_UNCHANGED },
 	},
 	[EV_USER_CLOSES] = {
 		[STATE_OPEN]       = { handshake_send_close, STATE_CLOSE_SENT },
 	},
 	[EV_TIMEOUT] = {
 		[STATE_OPEN_SENT]  = { handshake_repeat_open, STATE_UNCHANGED },
-		[STATE_OPEN]       = { sender_timeout, STATE_UNCHANGED },
+		[STATE_OPEN]       = { outbound_timeout, STATE_UNCHANGED },
 		[STATE_CLOSE_SENT] = { handshake_repeat_close, STATE_UNCHANGED },
 		[STATE_CLOSE_RECD] = { handshake_repeat_close, STATE_UNCHANGED },
 	},
@@ -75,28 +75,28 @@ static const struct transition transitions[EV_COUNT][STATE_COUNT] = {
 		[STATE_CLOSE_RECD] = { handshake_note_final, STATE_UNCHANGED },
 	},
 	[EV_PAYLOAD] = {
-		[STATE_CLOSED]     = { receiver_no_link, STATE_UNCHANGED },
-		[STATE_OPEN_SENT]  = { receiver_no_link, STATE_UNCHANGED },
-		[STATE_OPEN]       = { receiver_payload, STATE_UNCHANGED },
-		[STATE_CLOSE_SENT] = { receiver_closing_payload, STATE_UNCHANGED },
-		[STATE_CLOSE_RECD] = { receiver_closing_payload, STATE_UNCHANGED },
+		[STATE_CLOSED]     = { inbound_no_link, STATE_UNCHANGED },
+		[STATE_OPEN_SENT]  = { inbound_no_link, STATE_UNCHANGED },
+		[STATE_OPEN]       = { inbound_payload, STATE_UNCHANGED },
+		[STATE_CLOSE_SENT] = { inbound_closing_payload, STATE_UNCHANGED },
+		[STATE_CLOSE_RECD] = { inbound_closing_payload, STATE_UNCHANGED },
 	},
 	/* We close only with nothing in flight, so CLOSE_SENT has nothing to free or replay. */
 	[EV_ACK] = {
-		[STATE_OPEN]       = { sender_acked, STATE_UNCHANGED },
-		[STATE_CLOSE_RECD] = { sender_acked, STATE_UNCHANGED },
+		[STATE_OPEN]       = { outbound_acked, STATE_UNCHANGED },
+		[STATE_CLOSE_RECD] = { outbound_acked, STATE_UNCHANGED },
 	},
 	[EV_NACK] = {
-		[STATE_OPEN]       = { sender_nacked, STATE_UNCHANGED },
-		[STATE_CLOSE_RECD] = { sender_nacked, STATE_UNCHANGED },
+		[STATE_OPEN]       = { outbound_nacked, STATE_UNCHANGED },
+		[STATE_CLOSE_RECD] = { outbound_nacked, STATE_UNCHANGED },
 	},
 	[EV_NACK_FULL] = {
-		[STATE_OPEN]       = { sender_peer_full, STATE_UNCHANGED },
-		[STATE_CLOSE_RECD] = { sender_peer_full, STATE_UNCHANGED },
+		[STATE_OPEN]       = { outbound_peer_full, STATE_UNCHANGED },
+		[STATE_CLOSE_RECD] = { outbound_peer_full, STATE_UNCHANGED },
 	},
 	[EV_NACK_NOLINK] = {
-		[STATE_OPEN]       = { sender_no_link, STATE_UNCHANGED },
-		[STATE_CLOSE_RECD] = { sender_stray, STATE_UNCHANGED },
+		[STATE_OPEN]       = { outbound_no_link, STATE_UNCHANGED },
+		[STATE_CLOSE_RECD] = { outbound_stray, STATE_UNCHANGED },
 	},
 };
 /* clang-format on */
@@ -115,7 +115,7 @@ void states_run(struct step *s, enum base_event event)
 
 bool states_drained(const struct base_conn *c)
 {
-	return !sender_in_flight(c) && id_before(c->final, c->in.expected);
+	return !outbound_in_flight(c) && id_before(c->final, c->in.expected);
 }
 
 static bool repeats_old_close(const struct step *s)
@@ -126,7 +126,7 @@ static bool repeats_old_close(const struct step *s)
 	if (c->state != STATE_OPEN || c->history.tesla || !c->history.closed_by_peer ||
 	    close->tx != c->history.last_close || !close->tx)
 		return false;
-	if (sender_in_flight(c) && !c->out.confirmed && !c->in.received)
+	if (outbound_in_flight(c) && !c->out.confirmed && !c->in.received)
 		return id_before(close->rx, c->out.oldest);
 	return close->tx != c->in.expected && s->now < c->started_at + FRAME_LIFETIME;
 }
@@ -143,7 +143,7 @@ static enum base_event close_event(const struct step *s)
 	    !handshake_close_fits(c, close))
 		return EV_CLOSE_DRAINED;
 	if (close->tx != c->in.expected ||
-	    (sender_in_flight(c) && id_before(close->rx, c->out.next - 1)))
+	    (outbound_in_flight(c) && id_before(close->rx, c->out.next - 1)))
 		return EV_CLOSE_UNDRAINED;
 	return EV_CLOSE_DRAINED;
 }
@@ -176,7 +176,7 @@ static enum base_event frame_event(const struct step *s)
 	case OP_NACK:
 	case OP_NACK_FULL:
 	case OP_NACK_NOLINK:
-		if (!c->out.announced || !sender_in_flight(c))
+		if (!c->out.announced || !outbound_in_flight(c))
 			return EV_STALE;
 		break;
 	default:

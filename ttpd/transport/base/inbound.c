@@ -12,7 +12,7 @@
 /* A peer that goes back to the same id this often has no older payload. */
 #define DOUBTS_MAX 3
 
-bool receiver_learn_start(struct step *s, uint32_t first)
+bool inbound_learn_start(struct step *s, uint32_t first)
 {
 	struct inbound *in = &s->c->in;
 	bool known = in->known;
@@ -113,7 +113,7 @@ static void send_ack(struct step *s)
 	output_control(s, OP_ACK, 0, s->c->in.expected - 1);
 }
 
-void receiver_repeat_ack(struct step *s)
+void inbound_repeat_ack(struct step *s)
 {
 	s->c->ack_at = NEVER;
 	/* A restarted peer would take it for an answer to its new payloads. */
@@ -121,7 +121,7 @@ void receiver_repeat_ack(struct step *s)
 		send_ack(s);
 }
 
-void receiver_ask(struct step *s)
+void inbound_ask(struct step *s)
 {
 	s->c->in.silent = true;
 	base_count(s, BASE_NACKS_SENT);
@@ -132,7 +132,7 @@ static void discard_early(struct step *s)
 {
 	base_count(s, BASE_DROP_OUT_OF_ORDER);
 	if (!s->c->in.silent)
-		receiver_ask(s);
+		inbound_ask(s);
 }
 
 static bool hand_over(struct step *s)
@@ -176,14 +176,14 @@ static void accept_payload(struct step *s)
 	send_ack(s);
 }
 
-void receiver_payload(struct step *s)
+void inbound_payload(struct step *s)
 {
 	struct base_conn *c = s->c;
 	struct inbound *in = &c->in;
 	uint32_t id = s->frame->tx;
 
 	c->history.real = true;
-	if (!sender_in_flight(c))
+	if (!outbound_in_flight(c))
 		c->path = s->frame->path;
 	/* The 0 in its OPEN_ACK was meant. */
 	if (in->guessed && !id) {
@@ -202,23 +202,23 @@ void receiver_payload(struct step *s)
 	}
 }
 
-void receiver_no_link(struct step *s)
+void inbound_no_link(struct step *s)
 {
 	s->t->counters[COUNT_DROP_NO_CONNECTION]++;
 	output_control(s, OP_NACK_NOLINK, 0, s->frame->tx);
 }
 
-void receiver_closing_payload(struct step *s)
+void inbound_closing_payload(struct step *s)
 {
 	struct base_conn *c = s->c;
 	uint32_t id = s->frame->tx;
 
 	if (c->final_known && id_before(c->final, id)) {
-		receiver_no_link(s);
+		inbound_no_link(s);
 	} else if (!c->final_known && !id_before(id, c->in.expected)) {
 		discard_early(s);
 	} else {
-		receiver_payload(s);
+		inbound_payload(s);
 		if (c->state == STATE_CLOSE_SENT && id == c->final && c->final_known &&
 		    states_drained(c))
 			handshake_repeat_close(s);

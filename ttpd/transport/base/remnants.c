@@ -1,9 +1,9 @@
-#include "ttpd/transport/base/memory.h"
+#include "ttpd/transport/base/remnants.h"
 
 #include <stdlib.h>
 
 #define KINDS	2
-#define BUCKETS MEMORY_ENTRIES
+#define BUCKETS REMNANTS_MAX
 
 struct slot {
 	struct list age; /* or the spares */
@@ -14,17 +14,17 @@ struct slot {
 	struct remnant remnant;
 };
 
-struct memory {
+struct remnants {
 	struct list ages[KINDS], spares;
 	uint32_t counts[KINDS], touched;
 	uint64_t seed;
 	struct slot *buckets[BUCKETS];
-	struct slot slots[KINDS * MEMORY_ENTRIES];
+	struct slot slots[KINDS * REMNANTS_MAX];
 };
 
-struct memory *memory_create(uint64_t seed)
+struct remnants *remnants_create(uint64_t seed)
 {
-	struct memory *memory = calloc(1, sizeof(*memory));
+	struct remnants *memory = calloc(1, sizeof(*memory));
 
 	if (!memory)
 		return NULL;
@@ -35,7 +35,7 @@ struct memory *memory_create(uint64_t seed)
 	return memory;
 }
 
-void memory_destroy(struct memory *memory)
+void remnants_destroy(struct remnants *memory)
 {
 	free(memory);
 }
@@ -46,7 +46,7 @@ static uint32_t key_of(uint32_t peer, unsigned vc)
 }
 
 /* The link that points at the key's slot, or the NULL at the end of its chain. */
-static struct slot **locate(struct memory *memory, uint32_t key)
+static struct slot **locate(struct remnants *memory, uint32_t key)
 {
 	struct slot **link = &memory->buckets[mix64(key ^ memory->seed) % BUCKETS];
 
@@ -55,7 +55,7 @@ static struct slot **locate(struct memory *memory, uint32_t key)
 	return link;
 }
 
-static void release(struct memory *memory, uint32_t key)
+static void release(struct remnants *memory, uint32_t key)
 {
 	struct slot **link = locate(memory, key);
 	struct slot *slot = *link;
@@ -67,13 +67,13 @@ static void release(struct memory *memory, uint32_t key)
 	list_move_to_end(&memory->spares, &slot->age);
 }
 
-void memory_put(struct memory *memory, uint32_t peer, unsigned vc, const struct remnant *remnant,
-		uint64_t now)
+void remnants_put(struct remnants *memory, uint32_t peer, unsigned vc,
+		  const struct remnant *remnant, uint64_t now)
 {
 	bool real = remnant->history.real;
 	struct slot *slot;
 
-	if (memory->counts[real] == MEMORY_ENTRIES)
+	if (memory->counts[real] == REMNANTS_MAX)
 		release(memory, list_first(&memory->ages[real], struct slot, age)->key);
 	if (list_empty(&memory->spares)) {
 		slot = &memory->slots[memory->touched++];
@@ -82,7 +82,7 @@ void memory_put(struct memory *memory, uint32_t peer, unsigned vc, const struct 
 		list_remove(&slot->age);
 	}
 	*slot = (struct slot){
-		.expires_at = real ? now + MEMORY_LIFETIME : NEVER,
+		.expires_at = real ? now + REMNANT_LIFETIME : NEVER,
 		.key = key_of(peer, vc),
 		.real = real,
 		.remnant = *remnant,
@@ -92,14 +92,14 @@ void memory_put(struct memory *memory, uint32_t peer, unsigned vc, const struct 
 	memory->counts[real]++;
 }
 
-struct remnant *memory_find(struct memory *memory, uint32_t peer, unsigned vc, uint64_t now)
+struct remnant *remnants_find(struct remnants *memory, uint32_t peer, unsigned vc, uint64_t now)
 {
 	struct slot *slot = *locate(memory, key_of(peer, vc));
 
 	return slot && now < slot->expires_at ? &slot->remnant : NULL;
 }
 
-void memory_remove(struct memory *memory, uint32_t peer, unsigned vc)
+void remnants_remove(struct remnants *memory, uint32_t peer, unsigned vc)
 {
 	release(memory, key_of(peer, vc));
 }

@@ -17,7 +17,7 @@
 /* Tesla's module stops its replay timer at each payload from us; a stray ACK restarts it. */
 #define PROMPT_DELAY (400 * MSEC)
 
-void sender_init(struct base_conn *c, uint32_t first_id)
+void outbound_init(struct base_conn *c, uint32_t first_id)
 {
 	c->out = (struct outbound){
 		.oldest = first_id,
@@ -38,7 +38,7 @@ static uint64_t backed_off(struct step *s, uint64_t first, unsigned doublings, u
 	return s->now + delay + random_next(&s->t->random) % (delay / 4);
 }
 
-void sender_arm(struct step *s)
+void outbound_arm(struct step *s)
 {
 	const struct outbound *out = &s->c->out;
 	uint64_t timeout =
@@ -47,7 +47,7 @@ void sender_arm(struct step *s)
 	s->c->retry_at = backed_off(s, timeout, s->c->backoff, TIMEOUT_MAX);
 }
 
-void sender_pause(struct step *s)
+void outbound_pause(struct step *s)
 {
 	struct outbound *out = &s->c->out;
 
@@ -55,13 +55,13 @@ void sender_pause(struct step *s)
 	out->pauses += out->pauses < UINT8_MAX;
 }
 
-void sender_await(struct step *s)
+void outbound_await(struct step *s)
 {
 	if (s->c->out.give_up_at == NEVER)
 		s->c->out.give_up_at = s->now + SILENCE_LIMIT;
 }
 
-void sender_measure(struct base_conn *c, uint64_t rtt)
+void outbound_measure(struct base_conn *c, uint64_t rtt)
 {
 	struct outbound *out = &c->out;
 
@@ -83,7 +83,7 @@ static bool pull(struct step *s)
 
 	if (!line) {
 		if (!out->head)
-			sender_pause(s);
+			outbound_pause(s);
 		return false;
 	}
 	out->wanted = false;
@@ -98,7 +98,7 @@ static bool pull(struct step *s)
 	*(out->head ? &out->tail->next : &out->head) = line;
 	out->tail = out->cursor = line;
 	out->held++;
-	sender_await(s);
+	outbound_await(s);
 	return true;
 }
 
@@ -124,7 +124,7 @@ static bool send_cursor(struct step *s)
 	c->prompt_at = s->now + PROMPT_DELAY;
 	c->prompts = 0;
 	if (c->retry_at == NEVER)
-		sender_arm(s);
+		outbound_arm(s);
 	s->budget--;
 	return true;
 }
@@ -136,7 +136,7 @@ static bool may_send(const struct step *s)
 	return s->budget && (out->cursor ? out->cursor->id : out->next) - out->oldest < out->window;
 }
 
-void sender_replay(struct step *s)
+void outbound_replay(struct step *s)
 {
 	const struct outbound *out = &s->c->out;
 
@@ -145,12 +145,12 @@ void sender_replay(struct step *s)
 			return;
 }
 
-void sender_transmit(struct step *s)
+void outbound_transmit(struct step *s)
 {
 	struct outbound *out = &s->c->out;
 
 	if (!table_establish(s->t, &s->c->conn, s->now)) {
-		sender_pause(s);
+		outbound_pause(s);
 		return;
 	}
 	while (may_send(s) && (out->cursor || (out->wanted && pull(s))))
@@ -190,7 +190,7 @@ static void retire_head(struct step *s, bool measure)
 
 	/* For a replayed payload, this is only a lower bound. */
 	if (measure && (!line->replayed || rtt > out->rtt))
-		sender_measure(c, rtt);
+		outbound_measure(c, rtt);
 	/* A window that is not used says nothing about the network. */
 	if (2 * out->held >= out->window || out->wanted)
 		grow_window(out);
@@ -203,7 +203,7 @@ static void retire_head(struct step *s, bool measure)
 	s->t->user->raw_acked(s->t->user, c->conn.peer, c->conn.vc, length);
 }
 
-void sender_retire(struct step *s, uint32_t id)
+void outbound_retire(struct step *s, uint32_t id)
 {
 	struct base_conn *c = s->c;
 	struct outbound *out = &c->out;
@@ -217,25 +217,25 @@ void sender_retire(struct step *s, uint32_t id)
 	out->pauses = 0;
 	heard(s);
 	c->retry_at = NEVER;
-	if (sender_in_flight(c) && out->resume_at == NEVER)
-		sender_arm(s);
+	if (outbound_in_flight(c) && out->resume_at == NEVER)
+		outbound_arm(s);
 	if (out->cursor || out->wanted)
 		conn_wake(s->t, &c->conn);
 }
 
-void sender_acked(struct step *s)
+void outbound_acked(struct step *s)
 {
 	struct base_conn *c = s->c;
 
-	if (c->out.announced && id_within(s->frame->rx, c->out.oldest, sender_in_flight(c)))
-		sender_retire(s, s->frame->rx + 1);
+	if (c->out.announced && id_within(s->frame->rx, c->out.oldest, outbound_in_flight(c)))
+		outbound_retire(s, s->frame->rx + 1);
 	else if (id_before(s->frame->rx, c->out.oldest))
 		s->t->counters[COUNT_DROP_DUPLICATE]++;
 	else
 		base_count(s, BASE_DROP_UNEXPECTED);
 }
 
-void sender_go_back(struct step *s)
+void outbound_go_back(struct step *s)
 {
 	s->c->out.cursor = s->c->out.head;
 	s->c->retry_at = NEVER;
@@ -249,7 +249,7 @@ static void halve_window(struct outbound *out)
 	out->growth = 0;
 }
 
-void sender_stray(struct step *s)
+void outbound_stray(struct step *s)
 {
 	s->c->out.stray = true;
 	base_count(s, BASE_DROP_UNEXPECTED);
@@ -259,26 +259,26 @@ void sender_stray(struct step *s)
  * The specification's NACK names the first missing id, and Tesla's module the one before it. So
  * it proves only the ids before its own. The module also sends one for every early payload.
  */
-void sender_nacked(struct step *s)
+void outbound_nacked(struct step *s)
 {
 	struct base_conn *c = s->c;
 	struct outbound *out = &c->out;
 
-	if (!id_within(s->frame->rx, out->oldest - 1, sender_in_flight(c) + 2)) {
-		sender_stray(s);
+	if (!id_within(s->frame->rx, out->oldest - 1, outbound_in_flight(c) + 2)) {
+		outbound_stray(s);
 		return;
 	}
-	sender_retire(s, s->frame->rx);
+	outbound_retire(s, s->frame->rx);
 	out->give_up_at = out->head ? s->now + SILENCE_LIMIT : NEVER;
-	if (out->went_back || !sender_in_flight(c))
+	if (out->went_back || !outbound_in_flight(c))
 		return;
 	heard(s);
 	out->went_back = true;
 	halve_window(out);
-	sender_go_back(s);
+	outbound_go_back(s);
 }
 
-void sender_peer_full(struct step *s)
+void outbound_peer_full(struct step *s)
 {
 	struct outbound *out = &s->c->out;
 
@@ -289,11 +289,11 @@ void sender_peer_full(struct step *s)
 		halve_window(out);
 	out->window = 1;
 	out->went_back = true;
-	sender_pause(s);
-	sender_go_back(s);
+	outbound_pause(s);
+	outbound_go_back(s);
 }
 
-void sender_no_link(struct step *s)
+void outbound_no_link(struct step *s)
 {
 	struct base_conn *c = s->c;
 	uint32_t id = s->frame->rx;
@@ -302,23 +302,23 @@ void sender_no_link(struct step *s)
 		/* The connection died before this user came, and none of its payloads arrived. */
 		c->out.new_sender = false;
 		c->unsure = true;
-		sender_reopen(s);
+		outbound_reopen(s);
 	} else if (c->out.lenient) {
 		if (!c->in.received && !c->in.guessed)
 			output_control(s, OP_OPEN_ACK, c->out.oldest, c->in.expected - 1);
-		sender_stray(s);
+		outbound_stray(s);
 	} else if (id && c->out.confirmed &&
 		   id_within(id, c->out.oldest - WINDOW_MAX, WINDOW_MAX)) {
 		/* That payload has been acknowledged since: this may be an old answer. */
-		sender_stray(s);
+		outbound_stray(s);
 	} else {
 		base_count(s, BASE_RESETS);
-		sender_drop(s, -ECONNRESET);
+		outbound_drop(s, -ECONNRESET);
 		handshake_closed(s);
 	}
 }
 
-void sender_timeout(struct step *s)
+void outbound_timeout(struct step *s)
 {
 	struct base_conn *c = s->c;
 	struct outbound *out = &c->out;
@@ -338,24 +338,24 @@ void sender_timeout(struct step *s)
 	if (out->window > 1)
 		halve_window(out);
 	out->window = 1;
-	sender_go_back(s);
+	outbound_go_back(s);
 }
 
-void sender_drop(struct step *s, int error)
+void outbound_drop(struct step *s, int error)
 {
 	struct base_conn *c = s->c;
 	/* Skipping an id shows the peer that what follows does not continue what it has. */
-	uint32_t next = c->out.next + (sender_in_flight(c) > 0);
+	uint32_t next = c->out.next + (outbound_in_flight(c) > 0);
 
-	if (sender_has_work(c))
+	if (outbound_has_work(c))
 		s->error = error;
 	lines_put_all(&s->t->send_lines, c->out.head);
-	sender_init(c, next);
+	outbound_init(c, next);
 	c->retry_at = NEVER;
 	c->backoff = 0;
 }
 
-void sender_reopen(struct step *s)
+void outbound_reopen(struct step *s)
 {
 	struct base_conn *c = s->c;
 	struct outbound *out = &c->out;
@@ -367,6 +367,6 @@ void sender_reopen(struct step *s)
 	out->cursor = out->head;
 	c->retry_at = NEVER;
 	c->backoff = 0;
-	if (sender_has_work(c))
+	if (outbound_has_work(c))
 		conn_wake(s->t, &c->conn);
 }

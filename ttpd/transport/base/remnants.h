@@ -9,9 +9,9 @@
 #include "ttpd/transport/base/connection.h"
 
 /* Of each of the two kinds. The oldest makes way. */
-#define MEMORY_ENTRIES 16384
+#define REMNANTS_MAX 16384
 /* For a peer that has carried data. One that has only opened waits until it is displaced. */
-#define MEMORY_LIFETIME (120 * SEC)
+#define REMNANT_LIFETIME (120 * SEC)
 
 struct remnant {
 	struct inbound in;
@@ -20,12 +20,12 @@ struct remnant {
 };
 
 /* Memory is touched only as it is used. */
-struct memory *memory_create(uint64_t seed);
-void memory_destroy(struct memory *memory);
+struct remnants *remnants_create(uint64_t seed);
+void remnants_destroy(struct remnants *memory);
 
 /* The peer and channel must not be there yet. */
-void memory_put(struct memory *memory, uint32_t peer, unsigned vc, const struct remnant *remnant,
-		uint64_t now);
+void remnants_put(struct remnants *memory, uint32_t peer, unsigned vc,
+		  const struct remnant *remnant, uint64_t now);
 /* Valid until the next call. */
-struct remnant *memory_find(struct memory *memory, uint32_t peer, unsigned vc, uint64_t now);
-void memory_remove(struct memory *memory, uint32_t peer, unsigned vc);
+struct remnant *remnants_find(struct remnants *memory, uint32_t peer, unsigned vc, uint64_t now);
+void remnants_remove(struct remnants *memory, uint32_t peer, unsigned vc);

@@ -7,7 +7,7 @@
 
 #include "cli/output.h"
 #include "cli/registry.h"
-#include "cli/suggest.h"
+#include "common/suggest.h"
 #include "config.h"
 
 const char *cli_option_at(const struct cli *cli, const char *name, size_t index)

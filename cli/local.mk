@@ -1,3 +1,5 @@
+libcommon_a_SOURCES += common/suggest.c common/suggest.h
+
 bin_PROGRAMS += ttpcli
 noinst_LIBRARIES += libcli.a
 
@@ -10,7 +12,6 @@ libcli_a_SOURCES = \
 	cli/output.c cli/output.h \
 	cli/parse.c cli/parse.h \
 	cli/registry.c cli/registry.h \
-	cli/suggest.c cli/suggest.h \
 	cli/table.c cli/table.h
 
 # Other directories add their commands to these. Nothing refers to a command's file, so in an

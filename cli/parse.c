@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/suggest.h"
+#include "common/suggest.h"
 
 #define FRACTION_DIGITS_MAX 9
 

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "cli/suggest.h"
+#include "common/suggest.h"
 
 #define FABRIC_NAME_MAX	   63
 #define ENDPOINT_PORTS_MAX 64

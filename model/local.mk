@@ -6,7 +6,6 @@ libcommon_a_SOURCES += \
 # Link with: libmodel.a libcommon.a $(YANG_LIBS) $(JSON_LIBS)
 noinst_LIBRARIES += libmodel.a
 libmodel_a_SOURCES = \
-	cli/suggest.c \
 	model/fabric.c model/fabric.h \
 	model/file.c \
 	model/model.c model/model.h \

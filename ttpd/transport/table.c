@@ -36,7 +36,7 @@ struct entry {
 	struct area *area;
 	bool set_aside;
 	bool waiting; /* half-open, and has been refused a place */
-	alignas(max_align_t) unsigned char conn[];
+	alignas(uint64_t) unsigned char conn[];
 };
 
 struct set {
@@ -366,6 +366,23 @@ void table_rested(struct table *table UNUSED, struct conn *conn)
 		list_move_to_end(&entry->area->rested, &conn->age);
 }
 
+static void vacate(struct table *table, struct conn *conn)
+{
+	if (conn->established) {
+		table->leaving -= conn->leaving;
+		if (table->sets)
+			*find_way(set_of(table, conn), conn) = NULL;
+	}
+	area_leave(table, conn);
+}
+
+void table_demote(struct table *table, struct conn *conn, uint64_t now)
+{
+	vacate(table, conn);
+	conn->established = conn->leaving = false;
+	area_enter(&table->ours, conn, now);
+}
+
 void table_remove(struct table *table, struct conn *conn)
 {
 	struct conn **link = bucket(table, conn->peer, conn->vc, conn->ops->extended);
@@ -374,12 +391,7 @@ void table_remove(struct table *table, struct conn *conn)
 		link = &(*link)->hash_next;
 	*link = conn->hash_next;
 
-	if (conn->established) {
-		table->leaving -= conn->leaving;
-		if (table->sets)
-			*find_way(set_of(table, conn), conn) = NULL;
-	}
-	area_leave(table, conn);
+	vacate(table, conn);
 	list_move_to_end(&table->spares, &entry_of(conn)->all);
 	ASAN_POISON_MEMORY_REGION(conn, table->conn_size);
 }

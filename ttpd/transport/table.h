@@ -44,6 +44,8 @@ bool table_set_is_busy(const struct table *table, const struct conn *conn);
 void table_touch(struct table *table, struct conn *conn, uint64_t now);
 /* It has become idle with no frame to touch it. Unless told, the table is slow to notice. */
 void table_rested(struct table *table, struct conn *conn);
+/* A victim that holds our user's data gives up its place like this, and is half-open again. */
+void table_demote(struct table *table, struct conn *conn, uint64_t now);
 void table_remove(struct table *table, struct conn *conn);
 
 /* The visitor may remove the connection that it is given, and no other. */

@@ -288,7 +288,7 @@ static int cause_of_silence(struct step *s)
 		return err;
 	if (out->turned_away)
 		return -ECONNREFUSED;
-	return out->stray_rounds ? -ECONNRESET : -EHOSTDOWN;
+	return out->stray_rounds || out->disowned ? -ECONNRESET : -EHOSTDOWN;
 }
 
 static void prompt(struct step *s)
@@ -344,14 +344,17 @@ static void expire(struct transport *t, struct conn *conn, uint64_t now)
 	finish(&s);
 }
 
-/* One whose reader has no room counts too, or peers that nobody listens to would fill the table. */
+/*
+ * One that waits for room at either end counts too. Otherwise peers that nobody listens to would
+ * fill the table, and nodes whose tables are full of senders would wait for each other for ever.
+ */
 static bool idle(const struct conn *conn)
 {
 	const struct base_conn *c = base_of(conn);
 
 	if (!conn->established)
 		return !outbound_has_work(c);
-	return is_resting(c) && (c->quiet || c->in.refused);
+	return c->out.stalled || (is_resting(c) && (c->quiet || c->in.refused));
 }
 
 static void evict(struct transport *t, struct conn *conn, uint64_t now)
@@ -359,7 +362,9 @@ static void evict(struct transport *t, struct conn *conn, uint64_t now)
 	struct step s = { .t = t, .c = base_of(conn), .now = now };
 
 	/* A peer that was refused still holds data, which a CLOSE might cost it. */
-	if (conn->established && !s.c->in.refused)
+	if (s.c->out.stalled)
+		table_demote(t->table, conn, now);
+	else if (conn->established && !s.c->in.refused)
 		states_run(&s, EV_USER_CLOSES);
 	else
 		handshake_suspend(&s);

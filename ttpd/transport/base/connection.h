@@ -81,8 +81,8 @@ struct inbound {
 	 * restarted or that OPEN is a late copy, and only the next payloads can tell which.
 	 */
 	uint32_t offer;
-	uint32_t doubted; /* the oldest id since then that fits both readings */
-	uint8_t doubts;	  /* how often it has come */
+	uint32_t doubted; /* the last id since then that fits both readings */
+	uint8_t doubts;	  /* the flights of such ids */
 	bool known;   /* `expected` is set: as far as we know, the peer holds the connection open */
 	bool guessed; /* from an OPEN_ACK that named no id */
 	bool received;
@@ -94,7 +94,7 @@ struct inbound {
 
 /* What outlasts a connection. */
 struct history {
-	uint32_t last_close; /* the TxID of the peer's CLOSE that we granted last */
+	uint32_t last_close; /* the TxID of the peer's CLOSE for the last connection, or 0 */
 	bool closed_by_peer;
 	bool tesla; /* it fills in ids as Tesla's module does, so its CLOSE does not drain */
 	bool real;  /* it has done more than send OPEN */
@@ -107,9 +107,10 @@ struct outbound {
 	uint32_t oldest, next, held;
 	uint32_t window, threshold, growth;
 	uint64_t rtt, rtt_variance;
-	uint64_t opened_at;  /* when the first OPEN went, or NEVER once it was repeated */
-	uint64_t resume_at;  /* until then nothing is sent; NEVER if not paused */
-	uint64_t give_up_at; /* NEVER while we do not wait for the peer */
+	uint64_t opened_at;	/* when the first OPEN went, or NEVER once it was repeated */
+	uint64_t resume_at;	/* until then nothing is sent; NEVER if not paused */
+	uint64_t give_up_at;	/* NEVER while we do not wait for the peer */
+	uint64_t lenient_until; /* what it refused before that may still be on its way */
 	uint8_t pauses, stray_rounds;
 	bool wanted;	 /* the user may have more */
 	bool announced;	 /* our OPEN is answered */
@@ -118,6 +119,8 @@ struct outbound {
 	bool new_sender; /* nothing that the present user sent has been answered or replayed */
 	bool went_back;	 /* a NACK has caused a replay from `oldest` */
 	bool stray;	 /* an answer since the last timeout made no sense */
+	bool stalled;	 /* the peer has no room for the oldest */
+	bool disowned;	 /* the peer has denied a connection that it had just accepted */
 	bool turned_away;
 };
 
@@ -223,6 +226,7 @@ void outbound_acked(struct step *s);
 void outbound_nacked(struct step *s);
 void outbound_peer_full(struct step *s);
 void outbound_no_link(struct step *s);
+void outbound_peer_opens(struct step *s);
 void outbound_stray(struct step *s);
 void outbound_timeout(struct step *s);
 /* Frees the payloads before `id`. */
@@ -241,6 +245,8 @@ void outbound_arm(struct step *s);
 /* inbound.c */
 /* The peer says that its payloads start at `first`. False if it may have lost its state. */
 bool inbound_learn_start(struct step *s, uint32_t first);
+/* The same from an OPEN_ACK, which does not say whether the connection is a new one. */
+void inbound_confirm_start(struct step *s, uint32_t first);
 void inbound_payload(struct step *s);
 void inbound_closing_payload(struct step *s);
 void inbound_no_link(struct step *s);

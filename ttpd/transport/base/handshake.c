@@ -9,11 +9,8 @@
 
 static void send_open_ack(struct step *s)
 {
-	struct base_conn *c = s->c;
-
-	/* Should this be lost, the peer refuses our payloads although the connection is fine. */
-	c->out.lenient |= !c->out.confirmed;
-	output_control(s, OP_OPEN_ACK, c->out.oldest, s->frame->tx);
+	outbound_peer_opens(s);
+	output_control(s, OP_OPEN_ACK, s->c->out.oldest, s->frame->tx);
 }
 
 static void emit_open(struct step *s)
@@ -86,7 +83,7 @@ void handshake_opened(struct step *s)
 
 	if (!c->in.known || c->unsure || (s->frame->tx && !c->in.received)) {
 		c->in.guessed = !c->in.known && !s->frame->tx;
-		inbound_learn_start(s, first);
+		inbound_confirm_start(s, first);
 	}
 	if (c->out.opened_at != NEVER)
 		outbound_measure(c, s->now - c->out.opened_at);
@@ -276,6 +273,9 @@ void handshake_defer_close(struct step *s)
 
 void handshake_closed(struct step *s)
 {
+	/* A CLOSE of the peer's may have crossed ours, and been overtaken. */
+	if (s->c->close_sent)
+		s->c->history.last_close = s->c->in.expected;
 	end_agreed(s);
 }
 

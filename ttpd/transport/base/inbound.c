@@ -9,13 +9,20 @@
  * module replays at every ACK too many, so answering each would keep its payloads doubled for good.
  */
 #define DUPLICATE_ACK_DELAY (3 * MSEC)
-/* A peer that goes back to the same id this often has no older payload. */
+/* A peer that goes back this often without reaching an id does not have it. */
 #define DOUBTS_MAX 3
+
+/* Whether the OPEN behind the offer can have been on its way when the first payload came. */
+static bool late_copy(const struct inbound *in)
+{
+	return in->offered_at < in->first_at + FRAME_LIFETIME;
+}
 
 bool inbound_learn_start(struct step *s, uint32_t first)
 {
 	struct inbound *in = &s->c->in;
 	bool known = in->known;
+	bool repeated = in->offered && first == in->offer && !s->c->out.confirmed;
 
 	if (known && first == in->expected)
 		return true;
@@ -35,10 +42,22 @@ bool inbound_learn_start(struct step *s, uint32_t first)
 	}
 	in->offer = first;
 	s->c->ack_at = NEVER;
+	if (repeated)
+		return true;
 	if (first == in->first)
-		return s->now < in->first_at + FRAME_LIFETIME;
+		return late_copy(in);
 	/* Tesla's module opens with the last id that it knows to be acknowledged. */
 	return first == in->expected - 1;
+}
+
+void inbound_confirm_start(struct step *s, uint32_t first)
+{
+	struct inbound *in = &s->c->in;
+	uint32_t lowest = in->first + (s->now >= in->first_at + SILENCE_LIMIT);
+
+	/* A peer that still has the connection may name a payload whose ACK it has missed. */
+	if (!in->received || !id_within(first, lowest, in->expected - lowest))
+		inbound_learn_start(s, first);
 }
 
 static uint32_t payload_crc(const struct base_frame *frame)
@@ -53,8 +72,7 @@ static bool is_replay(const struct inbound *in, const struct base_frame *frame)
 
 	if (!in->received)
 		return false;
-	if (frame->tx == in->first && crc == in->first_crc &&
-	    in->offered_at < in->first_at + FRAME_LIFETIME)
+	if (frame->tx == in->first && crc == in->first_crc && late_copy(in))
 		return true;
 	return frame->tx == in->expected - 1 && crc == in->last_crc &&
 	       (frame->tx != in->first || in->evicted);
@@ -76,11 +94,10 @@ static void start_anew(struct step *s)
  */
 static bool still_in_doubt(struct inbound *in, uint32_t id)
 {
-	if (!in->doubts || id_before(id, in->doubted)) {
-		in->doubted = id;
-		in->doubts = 0;
-	}
-	in->doubts += id == in->doubted;
+	if (in->offer == in->first && late_copy(in))
+		return false;
+	in->doubts += !in->doubts || !id_before(in->doubted, id);
+	in->doubted = id;
 	return in->doubts < DOUBTS_MAX;
 }
 

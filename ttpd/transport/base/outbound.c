@@ -12,7 +12,8 @@
 /* Timeouts in a row after which the path is suspected. */
 #define PATH_PATIENCE 3
 /* Timeouts in a row with nothing but senseless answers, after which the connection is dead. */
-#define STRAY_ROUNDS_MAX 8
+#define STRAY_ROUNDS_MAX   8
+#define CROSSING_OPEN_WAIT (2 * SEC)
 
 /* Tesla's module stops its replay timer at each payload from us; a stray ACK restarts it. */
 #define PROMPT_DELAY (400 * MSEC)
@@ -98,7 +99,6 @@ static bool pull(struct step *s)
 	*(out->head ? &out->tail->next : &out->head) = line;
 	out->tail = out->cursor = line;
 	out->held++;
-	outbound_await(s);
 	return true;
 }
 
@@ -107,6 +107,7 @@ static bool send_cursor(struct step *s)
 	struct base_conn *c = s->c;
 	struct line *line = c->out.cursor;
 
+	outbound_await(s);
 	if (!output_payload(s, line)) {
 		s->blocked = true;
 		return false;
@@ -149,8 +150,15 @@ void outbound_transmit(struct step *s)
 {
 	struct outbound *out = &s->c->out;
 
+	/* Only new payloads need a place in the table. */
+	outbound_replay(s);
+	if (s->blocked || !may_send(s))
+		return;
 	if (!table_establish(s->t, &s->c->conn, s->now)) {
-		outbound_pause(s);
+		if (!outbound_in_flight(s->c)) {
+			out->give_up_at = NEVER;
+			outbound_pause(s);
+		}
 		return;
 	}
 	while (may_send(s) && (out->cursor || (out->wanted && pull(s))))
@@ -166,7 +174,7 @@ static void heard(struct step *s)
 	if (c->backoff >= PATH_PATIENCE)
 		c->path = s->frame->path;
 	c->backoff = 0;
-	c->out.stray = false;
+	c->out.stray = c->out.disowned = false;
 	c->out.stray_rounds = 0;
 	c->out.new_sender = false;
 	c->out.give_up_at = c->out.head ? s->now + SILENCE_LIMIT : NEVER;
@@ -212,8 +220,10 @@ void outbound_retire(struct step *s, uint32_t id)
 		return;
 	while (out->oldest != id)
 		retire_head(s, s->frame->opcode == OP_ACK && out->oldest + 1 == id);
+	if (out->lenient)
+		out->lenient_until = s->now + FRAME_LIFETIME;
 	out->confirmed = true;
-	out->lenient = out->went_back = false;
+	out->lenient = out->went_back = out->stalled = false;
 	out->pauses = 0;
 	heard(s);
 	c->retry_at = NEVER;
@@ -283,6 +293,7 @@ void outbound_peer_full(struct step *s)
 	struct outbound *out = &s->c->out;
 
 	heard(s);
+	out->stalled = true;
 	if (out->resume_at != NEVER)
 		return;
 	if (out->window > 1)
@@ -293,10 +304,42 @@ void outbound_peer_full(struct step *s)
 	outbound_go_back(s);
 }
 
+/* A peer whose own OPEN was lost answers ours, but takes no payload until it has repeated it. */
+static void await_crossing_open(struct step *s)
+{
+	struct outbound *out = &s->c->out;
+
+	out->disowned = true;
+	s->c->prompt_at = NEVER;
+	out->resume_at = out->give_up_at = MIN(out->give_up_at, s->now + CROSSING_OPEN_WAIT);
+	outbound_go_back(s);
+}
+
+void outbound_peer_opens(struct step *s)
+{
+	struct outbound *out = &s->c->out;
+
+	/* Should our answer be lost, it refuses payloads although the connection is fine. */
+	out->lenient |= !out->confirmed;
+	if (out->disowned) {
+		out->disowned = false;
+		out->resume_at = s->now;
+		out->give_up_at = s->now + SILENCE_LIMIT;
+	}
+}
+
+static bool may_be_old_refusal(const struct step *s)
+{
+	const struct outbound *out = &s->c->out;
+	uint32_t id = s->frame->rx;
+
+	return s->now < out->lenient_until ||
+	       (id && out->confirmed && id_within(id, out->oldest - WINDOW_MAX, WINDOW_MAX));
+}
+
 void outbound_no_link(struct step *s)
 {
 	struct base_conn *c = s->c;
-	uint32_t id = s->frame->rx;
 
 	if (c->out.new_sender) {
 		/* The connection died before this user came, and none of its payloads arrived. */
@@ -307,9 +350,9 @@ void outbound_no_link(struct step *s)
 		if (!c->in.received && !c->in.guessed)
 			output_control(s, OP_OPEN_ACK, c->out.oldest, c->in.expected - 1);
 		outbound_stray(s);
-	} else if (id && c->out.confirmed &&
-		   id_within(id, c->out.oldest - WINDOW_MAX, WINDOW_MAX)) {
-		/* That payload has been acknowledged since: this may be an old answer. */
+	} else if (!c->out.confirmed && !c->history.tesla) {
+		await_crossing_open(s);
+	} else if (may_be_old_refusal(s)) {
 		outbound_stray(s);
 	} else {
 		base_count(s, BASE_RESETS);
@@ -362,6 +405,7 @@ void outbound_reopen(struct step *s)
 
 	out->lenient = c->history.closed_by_peer || c->unsure;
 	out->announced = out->confirmed = out->went_back = out->new_sender = false;
+	out->stalled = out->disowned = false;
 	out->window = WINDOW_INITIAL;
 	out->resume_at = out->give_up_at = NEVER;
 	out->cursor = out->head;

@@ -123,8 +123,8 @@ static bool repeats_old_close(const struct step *s)
 	const struct base_conn *c = s->c;
 	const struct base_frame *close = s->frame;
 
-	if (c->state != STATE_OPEN || c->history.tesla || !c->history.closed_by_peer ||
-	    close->tx != c->history.last_close || !close->tx)
+	if (c->state != STATE_OPEN || c->history.tesla || close->tx != c->history.last_close ||
+	    !close->tx)
 		return false;
 	if (outbound_in_flight(c) && !c->out.confirmed && !c->in.received)
 		return id_before(close->rx, c->out.oldest);

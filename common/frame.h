@@ -69,6 +69,7 @@ enum opcode {
 	OP_GONE,
 	OP_ALIVE,
 	OP_ALIVE_ACK,
+	OP_PROBE_ACK,
 };
 
 enum vc {

@@ -104,6 +104,8 @@ int ttp_resolve(const char *name, uint32_t *node);
  * -EHOSTUNREACH      no link has led to the node for 8 s
  * -EACCES            the node is not in our pod
  * -EPROTONOSUPPORT   the node speaks only base TTP
+ * -ECOMM             the node answers, but full-size frames do not reach it
+ * -EMFILE            the endpoint has messages under way to 4,096 other addresses
  *
  * Two errors end the endpoint, and every call gives them from then on:
  *
@@ -134,7 +136,11 @@ struct ttp_completion {
 int ttp_reap(struct ttp_endpoint *endpoint, struct ttp_completion *completions, int count,
 	     int timeout_ms);
 
-/* Waits until an application at the address is ready for our messages. Sending does not need it. */
+/*
+ * Waits until an application at the address is ready for our messages. Sending does not need it,
+ * but it ties the address to that one receiver: when it goes, the next call says so even if
+ * nothing was lost, and ttp_fd() becomes readable. With a timeout of 0 it is a cheap check.
+ */
 int ttp_connect(struct ttp_endpoint *endpoint, struct ttp_address to, int timeout_ms);
 
 /* Waits until the receiving application has taken every message sent to the address so far. */
@@ -160,15 +166,16 @@ ssize_t ttp_recv(struct ttp_endpoint *endpoint, void *buffer, size_t capacity,
 
 /*
  * Sends a reliable message of `size` bytes, which the node's daemon answers. *rtt_ns is the round
- * trip between the two daemons.
+ * trip between the two daemons. `size` is at most TTP_SEND_NOWAIT_MAX, and the timeout is not 0.
  */
 int ttp_ping(struct ttp_endpoint *endpoint, uint32_t node, enum ttp_channel channel, size_t size,
 	     uint64_t *rtt_ns, int timeout_ms);
 
 /*
  * A descriptor for poll(), epoll or libevent. It is readable while ttp_recv() or ttp_reap() has
- * something to return, and when another call that gave -EAGAIN is worth repeating. It may be
- * readable for nothing; a call that gives -EAGAIN clears that. Do not read or close it.
+ * something to return; and from when a send, connect or flush that gave -EAGAIN is worth
+ * repeating, until the next such call. It may also be readable for nothing, which any call that
+ * gives -EAGAIN clears. Do not read or close it.
  */
 int ttp_fd(struct ttp_endpoint *endpoint);
 

@@ -23,7 +23,8 @@ struct transport {
 	struct list answering;
 	struct list ready[VC_COUNT];
 	uint32_t turn_left[VC_COUNT];
-	bool runnable; /* a ready connection has not been found blocked yet */
+	bool runnable;		/* a ready connection has not been found blocked yet */
+	uint32_t yields_wanted; /* connections that found the table full of busy ones */
 
 	uint64_t counters[TRANSPORT_COUNTER_COUNT];
 };

@@ -1,9 +1,9 @@
 #include "ttpd/transport/lines.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #include "common/frame.h"
+#include "common/pool.h"
 
 #define POOL_BYTES    (32 * MIB)
 #define CACHE_LINE    64
@@ -15,9 +15,15 @@ static int class_init(struct line_class *class, uint32_t size)
 {
 	class->size = roundup(size, CACHE_LINE);
 	class->capacity = POOL_BYTES / class->size;
-	class->lines = malloc(class->capacity * sizeof(*class->lines));
-	class->payloads = aligned_alloc(CACHE_LINE, POOL_BYTES);
+	class->lines = memory_reserve(class->capacity * sizeof(*class->lines));
+	class->payloads = memory_reserve(POOL_BYTES);
 	return class->lines && class->payloads ? 0 : -ENOMEM;
+}
+
+static void class_destroy(struct line_class *class)
+{
+	memory_release(class->lines, class->capacity * sizeof(*class->lines));
+	memory_release(class->payloads, POOL_BYTES);
 }
 
 int lines_init(struct lines *pool)
@@ -32,10 +38,8 @@ int lines_init(struct lines *pool)
 
 void lines_destroy(struct lines *pool)
 {
-	free(pool->standard.lines);
-	free(pool->standard.payloads);
-	free(pool->jumbo.lines);
-	free(pool->jumbo.payloads);
+	class_destroy(&pool->standard);
+	class_destroy(&pool->jumbo);
 	*pool = (struct lines){ 0 };
 }
 

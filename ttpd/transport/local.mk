@@ -1,0 +1,32 @@
+noinst_LIBRARIES += libendpoint.a
+libendpoint_a_SOURCES = \
+	ttpd/endpoint.c ttpd/endpoint.h \
+	ttpd/session/app.c ttpd/session/app.h \
+	ttpd/session/attachment.c ttpd/session/attachment.h \
+	ttpd/session/chunk.h \
+	ttpd/session/flow.c ttpd/session/flow.h \
+	ttpd/session/inbound.c ttpd/session/inbound.h \
+	ttpd/session/inbox.c ttpd/session/inbox.h \
+	ttpd/session/loopback.c ttpd/session/loopback.h \
+	ttpd/session/outbound.c ttpd/session/outbound.h \
+	ttpd/session/raw.c ttpd/session/raw.h \
+	ttpd/session/session.c ttpd/session/session.h \
+	ttpd/transport/conn.c ttpd/transport/conn.h \
+	ttpd/transport/core.h \
+	ttpd/transport/counters.h \
+	ttpd/transport/extended/congestion.c ttpd/transport/extended/congestion.h \
+	ttpd/transport/extended/connection.c ttpd/transport/extended/connection.h \
+	ttpd/transport/extended/handshake.c \
+	ttpd/transport/extended/packet.c ttpd/transport/extended/packet.h \
+	ttpd/transport/extended/paths.c ttpd/transport/extended/paths.h \
+	ttpd/transport/extended/peer.c ttpd/transport/extended/peer.h \
+	ttpd/transport/extended/receiver.c ttpd/transport/extended/receiver.h \
+	ttpd/transport/extended/recovery.c \
+	ttpd/transport/extended/sender.c ttpd/transport/extended/sender.h \
+	ttpd/transport/lines.c ttpd/transport/lines.h \
+	ttpd/transport/report.h \
+	ttpd/transport/scheduler.c ttpd/transport/scheduler.h \
+	ttpd/transport/timer.c ttpd/transport/timer.h \
+	ttpd/transport/transport.c ttpd/transport/transport.h \
+	ttpd/transport/wire.h
+ENDPOINT_LIBS = libendpoint.a libbase.a libcommon.a $(ISAL_LIBS) -lm

@@ -21,7 +21,7 @@ struct transport;
  */
 struct peer;
 
-/* Callbacks may call the functions below that wake, hold or release, and no others. */
+/* Callbacks may call the peer_ functions and transport_wake(), and no others. */
 struct transport_user {
 	/* Writes up to `room` bytes and returns how many. Sets *more if it has more to send now. */
 	uint32_t (*fill)(struct transport_user *user, struct peer *peer, unsigned vc,
@@ -68,6 +68,8 @@ uint32_t peer_node(const struct peer *peer);
 void peer_hold(struct peer *peer, void *state);
 void peer_release(struct peer *peer);
 void *peer_state(const struct peer *peer);
+/* Gives the peer up: `failed` will be called. */
+void peer_fail(struct transport *t, struct peer *peer, int error);
 /* The user has something to send: `fill` will be called. */
 void transport_wake(struct transport *t, struct peer *peer, unsigned vc);
 
@@ -76,6 +78,9 @@ void transport_wake(struct transport *t, struct peer *peer, unsigned vc);
  * called. -EAGAIN while the table has no room: try again shortly. Also -EACCES and -ENETDOWN.
  */
 int transport_raw_wake(struct transport *t, uint32_t node, unsigned vc, uint64_t now);
+
+/* Before a new sender's first wake: a restart of the peer since the last one is then no error. */
+void transport_raw_begin(struct transport *t, uint32_t node, unsigned vc);
 
 void transport_counters(const struct transport *t, counter_visitor *visit, void *context);
 void transport_connections(const struct transport *t, connection_visitor *visit, void *context);

@@ -1,0 +1,138 @@
+/*
+ * The memory that an application shares with ttpd. Private to libttp; LIBRARY_VERSION covers it.
+ *
+ * There are two areas. The application writes the first, and the daemon trusts nothing in it. The
+ * daemon writes the second, which is sealed so that the application can only read it.
+ *
+ * The daemon carries flows of bytes; the library cuts them into messages. So the daemon does no
+ * work per message, and small ones share frames by themselves.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define CACHE_ALIGNED __attribute__((aligned(128)))
+#define PAGE_ALIGNED  __attribute__((aligned(4096)))
+
+#define SUBMISSIONS 4096
+#define FLOWS_MAX   4096 /* addresses that one endpoint sends to at a time */
+
+/* Each flow fills blocks of its own, so one that is stalled holds up no other. */
+#define SEND_BLOCK  16384
+#define SEND_BLOCKS 1024
+
+/* Room for all the credit that the daemon ever grants; pages cost nothing until a reader lags. */
+#define INBOX_BLOCK  65536
+#define INBOX_BLOCKS 2688
+#define INBOUND_MAX  65536 /* flows into one node */
+
+enum submission_operation {
+	SUBMIT_OPEN = 1, /* also ends the flow that had the slot */
+	SUBMIT_APPEND,
+	SUBMIT_FLUSH, /* asks for `taken` to catch up with what was appended */
+};
+
+struct submission {
+	uint8_t operation;
+	uint8_t channel;
+	uint16_t flow;
+	union {
+		struct {
+			uint32_t node, service;
+			uint32_t epoch; /* never 0 */
+		} open;
+		struct {
+			uint32_t offset, length; /* in `blocks`, and within one of them */
+		} append;
+	};
+};
+
+/*
+ * A side that goes to sleep publishes a ticket: a new number each time, with the events that it
+ * waits for in the low bits. The other sends one byte on the socket for each ticket. 0 is awake.
+ */
+#define EVENT_RECEIVE 1U
+#define EVENT_SEND    2U
+#define TICKET_STEP   4U
+
+struct application_area {
+	_Atomic uint32_t submitted CACHE_ALIGNED;
+	_Atomic uint32_t records_taken CACHE_ALIGNED;
+	_Atomic uint32_t ticket CACHE_ALIGNED;
+	struct submission submissions[SUBMISSIONS] CACHE_ALIGNED;
+	uint8_t blocks[SEND_BLOCKS * SEND_BLOCK] PAGE_ALIGNED;
+};
+
+/* Changes seldom, so that a look at it on every send costs no cache miss. */
+struct flow_state {
+	_Atomic uint32_t
+		epoch; /* the rest, and the progress, belong to the flow that has this one */
+	_Atomic int16_t error; /* final: the daemon has let go of the flow and its blocks */
+	_Atomic uint16_t accepted;
+};
+
+/* In bytes from the start of the flow. */
+struct flow_progress {
+	_Atomic uint64_t released; /* out of their blocks */
+	_Atomic uint64_t taken;	   /* by the receiving application */
+	_Atomic uint64_t
+		flush_ns; /* how long the last flush took, from daemon to daemon and back */
+};
+
+enum record_type {
+	RECORD_BYTES = 1,
+	RECORD_RAW,  /* one base payload */
+	RECORD_END,  /* of a sender's flow */
+	RECORD_JUMP, /* the next record starts the block that `sender` names */
+};
+
+/* The inbox is a chain of records, each followed by its bytes. */
+struct record {
+	uint8_t type;
+	uint8_t channel;
+	uint16_t service;
+	uint32_t node;
+	uint32_t sender; /* below INBOUND_MAX; used again only after its RECORD_END */
+	uint32_t length;
+	uint32_t cost; /* the credit that it used */
+	int32_t error; /* RECORD_END */
+	uint64_t reserved;
+};
+
+#define RECORD_ALIGN 16U
+
+static inline uint32_t record_size(uint32_t length)
+{
+	return (uint32_t)sizeof(struct record) +
+	       ((length + RECORD_ALIGN - 1) & ~(RECORD_ALIGN - 1));
+}
+
+struct daemon_area {
+	_Atomic uint32_t consumed CACHE_ALIGNED;
+	_Atomic uint32_t send_events; /* counts EVENT_SEND */
+	_Atomic uint32_t records CACHE_ALIGNED;
+	_Atomic uint32_t ticket CACHE_ALIGNED;
+	_Atomic int32_t error; /* the daemon has let go of the application */
+	struct flow_state states[FLOWS_MAX] CACHE_ALIGNED;
+	struct flow_progress progress[FLOWS_MAX];
+	uint8_t inbox[INBOX_BLOCKS * INBOX_BLOCK] PAGE_ALIGNED; /* starts in block 0 */
+};
+
+/*
+ * Messages in a flow are fragments: 2 bits of kind and 30 of length, big-endian, then the bytes.
+ * A new message discards an unfinished one. In a raw flow every message is FRAGMENT_WHOLE.
+ */
+enum fragment_kind {
+	FRAGMENT_WHOLE,
+	FRAGMENT_FIRST, /* 8 bytes of the message's size follow the header */
+	FRAGMENT_MORE,
+};
+
+#define FRAGMENT_HEADER	      4U
+#define FRAGMENT_FIRST_HEADER 12U
+#define FRAGMENT_KIND_SHIFT   30
+#define FRAGMENT_LENGTH_MASK  ((1U << FRAGMENT_KIND_SHIFT) - 1)
+
+#define load_acquire(shared)	     atomic_load_explicit(shared, memory_order_acquire)
+#define store_release(shared, value) atomic_store_explicit(shared, value, memory_order_release)

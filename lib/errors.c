@@ -1,0 +1,54 @@
+#include <errno.h>
+#include <string.h>
+
+#include "common/util.h"
+#include "lib/ttp.h"
+
+static const struct {
+	int error;
+	const char *text;
+} explanations[] = {
+	{ ENOTCONN, "ttpd is not running on this node; start it, or set TTP_RUNDIR to its folder" },
+	{ EPERM, "no permission for ttpd's socket; join the group that owns it, or use sudo" },
+	{ EADDRINUSE,
+	  "another application has that service or raw channel; stop it, or pick another" },
+	{ ENETDOWN, "this node has no configuration yet; check that fabricmgr runs and knows it" },
+	{ EOPNOTSUPP,
+	  "this node is a switch, or runs with --base-only; use an endpoint, or raw mode" },
+	{ EUSERS, "ttpd serves as many applications as it can; close some" },
+	{ EPROTO,
+	  "libttp and ttpd do not understand each other; install one version, and restart ttpd" },
+	{ ENOENT,
+	  "no node of that name is in this node's pod; see 'ttpcli pod list', or give an id" },
+	{ ECONNREFUSED, "no application has that service on the node; start the receiver" },
+	{ EPIPE, "the application at the other end has closed or died" },
+	{ ENOBUFS, "the receiver has as many senders as it can take; try again later" },
+	{ EHOSTDOWN,
+	  "the node has been silent for 8 s; check its ttpd, and the switches and cables to it" },
+	{ ECONNRESET, "the node's ttpd was restarted, or had given this node up; send again" },
+	{ EHOSTUNREACH,
+	  "no working link leads to the node; see 'ttpcli link list' and 'ttpcli stats'" },
+	{ EACCES, "the node is not in this node's pod; see 'ttpcli pod list'" },
+	{ EPROTONOSUPPORT, "the node speaks only base TTP; use raw mode" },
+	{ ECOMM,
+	  "the node answers, but full-size frames do not reach it; check the MTU on the way" },
+	{ EBADMSG, "the node's ttpd broke the protocol; check that both run compatible versions" },
+	{ ENETRESET, "this node was taken out of its pod; open a new endpoint" },
+	{ EMFILE, "too many open descriptors or addresses; close or flush some" },
+	{ EMSGSIZE, "the message is too large for this call or buffer" },
+	{ ENAMETOOLONG, "TTP_RUNDIR is too long for a socket's name; use a shorter folder" },
+	{ ETIMEDOUT, "the time allowed has run out" },
+	{ EAGAIN, "the call would have to wait; try again" },
+};
+
+const char *ttp_strerror(int error)
+{
+	int number = error < 0 ? (int)-(unsigned)error : error;
+
+	for (size_t i = 0; i < ARRAY_SIZE(explanations); i++)
+		if (explanations[i].error == number)
+			return explanations[i].text;
+	const char *text = strerrordesc_np(number);
+
+	return text ? text : "unknown error";
+}

@@ -1,0 +1,75 @@
+/* The sending side: a flow for each address, and the messages that wait to enter it. */
+#pragma once
+
+#include "common/list.h"
+#include "common/rings.h"
+#include "lib/ttp.h"
+
+/* A message on its way into its flow. */
+struct post {
+	struct list link;
+	const uint8_t *bytes;
+	size_t size, done;
+	bool started, finished;
+	bool reaped; /* it is ttp_post()'s, and goes to the completions */
+	int error;
+	void *cookie;
+};
+
+struct flow {
+	struct ttp_address to;
+	uint16_t slot;
+	uint32_t epoch; /* 0 until the daemon is asked to open it */
+	bool tied;	/* to one receiver, by ttp_connect() */
+	bool lost;	/* `error` concerns accepted messages */
+	int error;	/* not yet reported */
+
+	uint64_t written, message_end, flush_asked;
+	uint16_t first_block, last_block, block_count;
+	uint32_t fill; /* of the last block */
+
+	struct list posts;
+	struct list posting, holding; /* in the lists of those that have posts, and blocks */
+	struct flow *hash_next;
+};
+
+#define FLOW_BUCKETS 1024
+
+struct flows {
+	uint32_t submitted, published;
+	uint32_t room; /* a low estimate of the free submissions */
+	uint32_t epoch, count, next_victim;
+	struct flow *recent;
+	struct list posting, holding;
+	struct list completions;
+	uint32_t completed, unreaped;
+
+	uint32_t free_count;
+	uint16_t free_blocks[SEND_BLOCKS], next_block[SEND_BLOCKS];
+	uint64_t block_end[SEND_BLOCKS]; /* where in its flow each one ends */
+	struct flow *buckets[FLOW_BUCKETS], *slots[FLOWS_MAX];
+};
+
+void flows_init(struct flows *flows);
+void flows_destroy(struct flows *flows);
+/* Finds or makes the flow. -EINVAL, -EMFILE or -ENOMEM. */
+int flows_get(struct ttp_endpoint *endpoint, struct ttp_address to, struct flow **found);
+
+/* Takes note if the daemon has failed the flow: it then starts afresh, perhaps with an `error`. */
+void flow_check(struct ttp_endpoint *endpoint, struct flow *flow);
+bool flow_accepted(const struct ttp_endpoint *endpoint, const struct flow *flow);
+uint64_t flow_taken(const struct ttp_endpoint *endpoint, const struct flow *flow);
+void flow_finish_post(struct flows *flows, struct flow *flow, struct post *post, int error);
+/* Frees the blocks that the daemon has emptied. */
+void flow_reclaim(struct ttp_endpoint *endpoint, struct flow *flow);
+
+/* In write.c. None of these waits; those that return false need room first. */
+bool flow_open(struct ttp_endpoint *endpoint, struct flow *flow);
+bool flow_has_room(struct ttp_endpoint *endpoint, struct flow *flow, size_t size);
+/* Writes as much of the message as there is room for. True once it is all in. */
+bool flow_write(struct ttp_endpoint *endpoint, struct flow *flow, struct post *post);
+bool flow_ask_flush(struct ttp_endpoint *endpoint, struct flow *flow);
+/* Shows the daemon what was submitted. */
+void flows_publish(struct ttp_endpoint *endpoint);
+/* Moves every waiting message on. */
+void flows_advance(struct ttp_endpoint *endpoint);

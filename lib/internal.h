@@ -1,0 +1,39 @@
+/* libttp's insides. Nothing here is exported. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/library.h"
+#include "common/list.h"
+#include "common/rings.h"
+#include "lib/flows.h"
+#include "lib/receive.h"
+#include "lib/ttp.h"
+#include "lib/wait.h"
+
+struct ttp_endpoint {
+	struct application_area *ours;
+	const struct daemon_area *theirs;
+	int socket;
+	int error; /* the daemon is gone, or has let go of us */
+	struct ttp_address address;
+	unsigned flags;
+	bool raw;
+
+	struct flows flows;
+	struct reception reception;
+	struct sleeper sleeper;
+};
+
+/* The second half of ttp_open(), once `request` is sent. It owns the socket, also on failure. */
+int endpoint_finish_open(struct ttp_endpoint **opened, int socket,
+			 const struct library_request *request, unsigned flags);
+
+static inline int endpoint_error(struct ttp_endpoint *endpoint)
+{
+	int32_t told = load_acquire(&endpoint->theirs->error);
+
+	if (unlikely(told))
+		endpoint->error = told;
+	return endpoint->error;
+}

@@ -1,0 +1,212 @@
+/* Finding the daemon, attaching to it, and letting go. */
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/frame.h"
+#include "common/rundir.h"
+#include "config.h"
+#include "lib/internal.h"
+
+#define ANSWER_TIMEOUT_S 8
+
+static int connect_error(int error)
+{
+	if (error == ENOENT || error == ECONNREFUSED || error == ENOTDIR || error == EAGAIN)
+		return -ENOTCONN;
+	return error == EACCES ? -EPERM : -error;
+}
+
+/* Returns the socket. */
+static int send_request(struct library_request *request)
+{
+	struct timeval timeout = { .tv_sec = ANSWER_TIMEOUT_S };
+	struct sockaddr_un address;
+	int error = rundir_address(&address, rundir(), TTPD_SOCKET);
+
+	if (error)
+		return error;
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return -errno;
+	memcpy(request->magic, LIBRARY_MAGIC, sizeof(request->magic));
+	request->version = LIBRARY_VERSION;
+	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
+	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+	if (connect(fd, (struct sockaddr *)&address, sizeof(address)))
+		error = connect_error(errno);
+	else if (send(fd, request, sizeof(*request), MSG_NOSIGNAL) != sizeof(*request))
+		error = -ENOTCONN;
+	if (error)
+		close(fd);
+	return error ? error : fd;
+}
+
+/* Descriptors that did not come are -1. */
+static int read_reply(int socket, struct library_reply *reply, int fds[2])
+{
+	union {
+		struct cmsghdr header;
+		char space[CMSG_SPACE(2 * sizeof(int))];
+	} control = { 0 };
+	struct iovec data = { reply, sizeof(*reply) };
+	struct msghdr message = { .msg_iov = &data,
+				  .msg_iovlen = 1,
+				  .msg_control = control.space,
+				  .msg_controllen = sizeof(control.space) };
+	ssize_t length;
+
+	fds[0] = fds[1] = -1;
+	do
+		length = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+	while (length < 0 && errno == EINTR);
+	if (length > 0 && CMSG_FIRSTHDR(&message) && control.header.cmsg_type == SCM_RIGHTS)
+		memcpy(fds, CMSG_DATA(&control.header), control.header.cmsg_len - CMSG_LEN(0));
+	if (length != sizeof(*reply))
+		return length > 0 ? -EPROTO : -ENOTCONN;
+	if (message.msg_flags & MSG_CTRUNC)
+		return -EMFILE;
+	return reply->error;
+}
+
+static int map_area(void **area, int fd, size_t size, int protection)
+{
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status) || (size_t)status.st_size != size)
+		return -EPROTO;
+	void *mapped = mmap(NULL, size, protection, MAP_SHARED, fd, 0);
+
+	if (mapped == MAP_FAILED)
+		return -errno;
+	*area = mapped;
+	return 0;
+}
+
+int endpoint_finish_open(struct ttp_endpoint **opened, int socket,
+			 const struct library_request *request, unsigned flags)
+{
+	struct ttp_endpoint *endpoint = calloc(1, sizeof(*endpoint));
+	struct library_reply reply;
+	void *ours = NULL, *theirs = NULL;
+	int fds[2];
+
+	if (!endpoint) {
+		close(socket);
+		return -ENOMEM;
+	}
+	int error = read_reply(socket, &reply, fds);
+
+	if (!error)
+		error = map_area(&ours, fds[0], sizeof(*endpoint->ours), PROT_READ | PROT_WRITE);
+	if (!error)
+		error = map_area(&theirs, fds[1], sizeof(*endpoint->theirs), PROT_READ);
+	for (unsigned i = 0; i < ARRAY_SIZE(fds); i++)
+		if (fds[i] >= 0)
+			close(fds[i]);
+
+	endpoint->ours = ours;
+	endpoint->theirs = theirs;
+	endpoint->socket = socket;
+	flows_init(&endpoint->flows);
+	sleeper_init(&endpoint->sleeper);
+	if (error) {
+		ttp_close(endpoint);
+		return error;
+	}
+	endpoint->address =
+		(struct ttp_address){ .node = reply.node, .service = (uint16_t)reply.service };
+	endpoint->flags = flags;
+	endpoint->raw = request->flags & LIBRARY_ATTACH_RAW;
+	*opened = endpoint;
+	return 0;
+}
+
+static int attach(struct ttp_endpoint **endpoint, struct library_request *request, unsigned flags)
+{
+	request->operation = LIBRARY_ATTACH;
+	int socket = send_request(request);
+
+	return socket < 0 ? socket : endpoint_finish_open(endpoint, socket, request, flags);
+}
+
+int ttp_open(struct ttp_endpoint **endpoint, uint16_t service, unsigned flags)
+{
+	if (flags & ~TTP_REPORT_SENDERS)
+		return -EINVAL;
+	return attach(endpoint, &(struct library_request){ .service = service }, flags);
+}
+
+int ttp_open_raw(struct ttp_endpoint **endpoint, unsigned channels)
+{
+	struct library_request request = { .flags = LIBRARY_ATTACH_RAW, .service = channels };
+
+	return attach(endpoint, &request, 0);
+}
+
+void ttp_close(struct ttp_endpoint *endpoint)
+{
+	if (!endpoint)
+		return;
+	sleeper_destroy(&endpoint->sleeper);
+	reception_destroy(&endpoint->reception);
+	flows_destroy(&endpoint->flows);
+	close(endpoint->socket);
+	if (endpoint->theirs)
+		munmap((void *)endpoint->theirs, sizeof(*endpoint->theirs));
+	if (endpoint->ours)
+		munmap(endpoint->ours, sizeof(*endpoint->ours));
+	free(endpoint);
+}
+
+struct ttp_address ttp_local_address(const struct ttp_endpoint *endpoint)
+{
+	return endpoint->address;
+}
+
+static bool read_id(const char *text, uint32_t *node)
+{
+	bool hexadecimal = text[0] == '0' && (text[1] == 'x' || text[1] == 'X');
+	const char *digits = hexadecimal ? text + 2 : text;
+
+	if (!*digits ||
+	    digits[strspn(digits, hexadecimal ? "0123456789abcdefABCDEF" : "0123456789")])
+		return false;
+	unsigned long long id = strtoull(digits, NULL, hexadecimal ? 16 : 10);
+
+	if (id > NODE_ID_MAX)
+		return false;
+	*node = (uint32_t)id;
+	return true;
+}
+
+int ttp_resolve(const char *name, uint32_t *node)
+{
+	struct library_request request = { .operation = LIBRARY_RESOLVE };
+	struct library_reply reply;
+	int fds[2];
+
+	if (read_id(name, node))
+		return 0;
+	if (strlen(name) > LIBRARY_NAME_MAX)
+		return -ENOENT;
+	memcpy(request.name, name, strlen(name) + 1);
+	int socket = send_request(&request);
+
+	if (socket < 0)
+		return socket;
+	int error = read_reply(socket, &reply, fds);
+
+	close(socket);
+	if (!error)
+		*node = reply.node;
+	return error;
+}
+
+const char *ttp_version(void)
+{
+	return PACKAGE_VERSION;
+}

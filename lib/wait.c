@@ -1,0 +1,249 @@
+#include "lib/wait.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "lib/internal.h"
+
+/* Waking a sleeper on another core takes some 50 us, so a shorter wait is better spent awake. */
+#define SPIN (100 * USEC)
+/* With a core to itself, a caller makes no system call for this long. */
+#define SPIN_ALONE (20 * USEC)
+/* A yield that takes longer than this has let another process run. */
+#define YIELD_ALONE (3 * USEC / 2)
+/* One that takes this long has met a process that does not yield back; then sleeping is quicker. */
+#define YIELD_LOST     (1 * MSEC)
+#define NO_SPIN_PERIOD (20 * MSEC)
+
+#define DAEMON_CHECK_INTERVAL (100 * MSEC)
+
+void sleeper_init(struct sleeper *sleeper)
+{
+	sleeper->poll_fd = sleeper->signal_fd = -1;
+}
+
+void sleeper_destroy(struct sleeper *sleeper)
+{
+	if (sleeper->poll_fd >= 0)
+		close(sleeper->poll_fd);
+	if (sleeper->signal_fd >= 0)
+		close(sleeper->signal_fd);
+	sleeper_init(sleeper);
+}
+
+static void note_socket_result(struct ttp_endpoint *endpoint, ssize_t result)
+{
+	if ((!result || (result < 0 && errno != EAGAIN && errno != EINTR)) &&
+	    !endpoint_error(endpoint))
+		endpoint->error = -ENOTCONN;
+}
+
+void wake_daemon(struct ttp_endpoint *endpoint)
+{
+	/* Pairs with the fence after the daemon's ticket: one of us sees the other. */
+	atomic_thread_fence(memory_order_seq_cst);
+	uint32_t ticket = load_acquire(&endpoint->theirs->ticket);
+
+	if (likely(!ticket || ticket == endpoint->sleeper.daemon_woken))
+		return;
+	endpoint->sleeper.daemon_woken = ticket;
+	note_socket_result(endpoint, send(endpoint->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL));
+}
+
+void check_daemon(struct ttp_endpoint *endpoint)
+{
+	struct timespec coarse;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &coarse);
+	uint64_t now = (uint64_t)coarse.tv_sec * SEC + (uint64_t)coarse.tv_nsec;
+
+	if (likely(now - endpoint->sleeper.daemon_checked_at < DAEMON_CHECK_INTERVAL))
+		return;
+	struct pollfd socket = { .fd = endpoint->socket };
+
+	endpoint->sleeper.daemon_checked_at = now;
+	if (poll(&socket, 1, 0) > 0)
+		note_socket_result(endpoint, 0);
+}
+
+static void arm(struct ttp_endpoint *endpoint, unsigned events)
+{
+	struct sleeper *sleeper = &endpoint->sleeper;
+
+	sleeper->ticket += TICKET_STEP;
+	sleeper->armed = events;
+	store_release(&endpoint->ours->ticket, sleeper->ticket | events);
+	atomic_thread_fence(memory_order_seq_cst);
+}
+
+static void drain(struct ttp_endpoint *endpoint, struct wait *wait)
+{
+	char wake_ups[64];
+	eventfd_t count;
+
+	wait->drained = true;
+	note_socket_result(endpoint,
+			   recv(endpoint->socket, wake_ups, sizeof(wake_ups), MSG_DONTWAIT));
+	if (endpoint->sleeper.signalled)
+		eventfd_read(endpoint->sleeper.signal_fd, &count);
+	endpoint->sleeper.signalled = false;
+}
+
+static void relax(void)
+{
+#if defined(__x86_64__)
+	__builtin_ia32_pause();
+#endif
+}
+
+static void spin(struct sleeper *sleeper, struct wait *wait, uint64_t now)
+{
+	if (!sleeper->shares_core && now + SPIN - wait->spin_until < SPIN_ALONE) {
+		relax();
+		return;
+	}
+	sched_yield();
+	uint64_t took = clock_now() - now;
+
+	sleeper->shares_core = took > YIELD_ALONE;
+	if (took > YIELD_LOST)
+		sleeper->no_spin_until = now + took + NO_SPIN_PERIOD;
+}
+
+static int sleep_until(struct ttp_endpoint *endpoint, struct wait *wait, uint64_t deadline,
+		       uint64_t now)
+{
+	struct pollfd socket = { .fd = endpoint->socket, .events = POLLIN };
+	struct timespec left = { (time_t)((deadline - now) / SEC), (long)((deadline - now) % SEC) };
+
+	if (ppoll(&socket, 1, deadline == NEVER ? NULL : &left, NULL) < 0)
+		return -errno;
+	drain(endpoint, wait);
+	wait->armed = false;
+	wait->spin_until = 0;
+	return 0;
+}
+
+static unsigned events_wanted(const struct ttp_endpoint *endpoint, unsigned events)
+{
+	return events | (list_empty(&endpoint->flows.posting) ? 0 : EVENT_SEND);
+}
+
+/* A caller that polls is about to sleep, so its descriptor must be quiet, and armed. */
+static int give_up(struct ttp_endpoint *endpoint, struct wait *wait)
+{
+	if (endpoint->sleeper.poll_fd < 0) {
+		check_daemon(endpoint);
+		return endpoint->error ? 0 : -EAGAIN;
+	}
+	if (wait->drained)
+		return -EAGAIN;
+	drain(endpoint, wait);
+	wait->send_events = load_acquire(&endpoint->theirs->send_events);
+	return 0;
+}
+
+static int pause_once(struct ttp_endpoint *endpoint, struct wait *wait)
+{
+	struct sleeper *sleeper = &endpoint->sleeper;
+	uint64_t now = clock_now();
+
+	if (!wait->started_at)
+		wait->started_at = now;
+	if (!wait->spin_until)
+		wait->spin_until = now + SPIN;
+	uint64_t deadline =
+		wait->timeout_ms < 0 ? NEVER : wait->started_at + (uint64_t)wait->timeout_ms * MSEC;
+
+	if (now >= deadline)
+		return -ETIMEDOUT;
+	if (wait->armed)
+		return sleep_until(endpoint, wait, deadline, now);
+	if (now < wait->spin_until && now >= sleeper->no_spin_until) {
+		spin(sleeper, wait, now);
+	} else {
+		/* One more attempt follows, in case the event came before the daemon saw this. */
+		arm(endpoint, events_wanted(endpoint, wait->events));
+		wait->armed = wait->drained = true;
+	}
+	return 0;
+}
+
+bool wait_again(struct ttp_endpoint *endpoint, struct wait *wait, int *error)
+{
+	*error = endpoint_error(endpoint);
+	if (!*error)
+		*error = wait->timeout_ms ? pause_once(endpoint, wait) : give_up(endpoint, wait);
+	return !*error;
+}
+
+static void signal_fd(struct sleeper *sleeper)
+{
+	sleeper->signalled = true;
+	eventfd_write(sleeper->signal_fd, 1);
+}
+
+/* Between calls the descriptor is either readable, or will be when the daemon has news. */
+static void settle_fd(struct ttp_endpoint *endpoint, const struct wait *wait, int result)
+{
+	struct sleeper *sleeper = &endpoint->sleeper;
+
+	if (wait->events & EVENT_SEND) {
+		sleeper->retry_wanted = result == -EAGAIN;
+		sleeper->retry_events = wait->send_events;
+	}
+	if (sleeper->signalled)
+		return;
+	unsigned events =
+		events_wanted(endpoint, EVENT_RECEIVE | (sleeper->retry_wanted ? EVENT_SEND : 0));
+
+	if (wait->drained || events & ~sleeper->armed) {
+		arm(endpoint, events);
+		flows_advance(endpoint);
+	}
+	if (reception_pending(endpoint) || endpoint->flows.completed ||
+	    (sleeper->retry_wanted &&
+	     load_acquire(&endpoint->theirs->send_events) != sleeper->retry_events))
+		signal_fd(sleeper);
+}
+
+void wait_end(struct ttp_endpoint *endpoint, const struct wait *wait, int result)
+{
+	struct sleeper *sleeper = &endpoint->sleeper;
+
+	if (sleeper->poll_fd >= 0) {
+		settle_fd(endpoint, wait, result);
+	} else if (unlikely(sleeper->armed)) {
+		sleeper->armed = 0;
+		store_release(&endpoint->ours->ticket, 0);
+	}
+}
+
+int ttp_fd(struct ttp_endpoint *endpoint)
+{
+	struct sleeper *sleeper = &endpoint->sleeper;
+	struct epoll_event readable = { .events = EPOLLIN };
+
+	if (sleeper->poll_fd >= 0)
+		return sleeper->poll_fd;
+	sleeper->poll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (sleeper->poll_fd >= 0)
+		sleeper->signal_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (sleeper->signal_fd < 0 ||
+	    epoll_ctl(sleeper->poll_fd, EPOLL_CTL_ADD, endpoint->socket, &readable) ||
+	    epoll_ctl(sleeper->poll_fd, EPOLL_CTL_ADD, sleeper->signal_fd, &readable)) {
+		int error = -errno;
+
+		sleeper_destroy(sleeper);
+		return error;
+	}
+	/* An earlier call may have given -EAGAIN; the caller's next one sorts that out. */
+	signal_fd(sleeper);
+	return sleeper->poll_fd;
+}

@@ -1,0 +1,229 @@
+#include "ttpd/endpoint.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "ttpd/session/attachment.h"
+#include "ttpd/session/loopback.h"
+#include "ttpd/session/session.h"
+
+/* How often a worker that never sleeps looks for applications that have gone. */
+#define SOCKET_CHECK_INTERVAL (1 * MSEC)
+#define SOCKET_BATCH	      64
+
+struct endpoint {
+	struct sessions sessions;
+	struct loopback loopback;
+	bool base_only;
+	int sockets; /* epoll */
+	uint64_t check_sockets_at;
+	uint32_t ticket;
+};
+
+static struct attachment *attachment_of(struct app *app)
+{
+	return container_of(app, struct attachment, app);
+}
+
+int endpoint_create(struct endpoint **created, const struct transport_config *config,
+		    struct wire *wire)
+{
+	struct endpoint *endpoint = calloc(1, sizeof(*endpoint));
+	int error;
+
+	if (!endpoint)
+		return -ENOMEM;
+	endpoint->base_only = config->base_only;
+	endpoint->sockets = epoll_create1(EPOLL_CLOEXEC);
+	if (endpoint->sockets < 0) {
+		error = -errno;
+		goto free_endpoint;
+	}
+	error = loopback_init(&endpoint->loopback, config->id, wire);
+	if (error)
+		goto close_sockets;
+	error = sessions_init(&endpoint->sessions, config, &endpoint->loopback.wire);
+	if (error)
+		goto destroy_loopback;
+	*created = endpoint;
+	return 0;
+
+destroy_loopback:
+	loopback_destroy(&endpoint->loopback);
+close_sockets:
+	close(endpoint->sockets);
+free_endpoint:
+	free(endpoint);
+	return error;
+}
+
+static void hang_up(struct endpoint *endpoint, struct attachment *attachment, int error)
+{
+	app_close(&endpoint->sessions, &attachment->app, error);
+	if (attachment->socket < 0)
+		return;
+	epoll_ctl(endpoint->sockets, EPOLL_CTL_DEL, attachment->socket, NULL);
+	close(attachment->socket);
+	attachment->socket = -1;
+}
+
+static void detach_all(struct endpoint *endpoint, int error)
+{
+	struct sessions *sessions = &endpoint->sessions;
+
+	list_for_each(app, &sessions->apps, struct app, all) {
+		app_publish(app);
+		hang_up(endpoint, attachment_of(app), error);
+	}
+	sessions_reset(sessions, error);
+	list_for_each(app, &sessions->apps, struct app, all)
+		attachment_destroy(sessions, attachment_of(app));
+	endpoint->loopback.tail = endpoint->loopback.head;
+}
+
+void endpoint_destroy(struct endpoint *endpoint)
+{
+	detach_all(endpoint, -ENOTCONN);
+	sessions_destroy(&endpoint->sessions);
+	loopback_destroy(&endpoint->loopback);
+	close(endpoint->sockets);
+	free(endpoint);
+}
+
+void endpoint_leave_pod(struct endpoint *endpoint)
+{
+	detach_all(endpoint, -ENETRESET);
+}
+
+static void check_sockets(struct endpoint *endpoint)
+{
+	struct epoll_event events[SOCKET_BATCH];
+	int count = epoll_wait(endpoint->sockets, events, SOCKET_BATCH, 0);
+
+	for (int i = 0; i < count; i++)
+		if (events[i].events & (EPOLLHUP | EPOLLERR) ||
+		    !attachment_listen(events[i].data.ptr))
+			hang_up(endpoint, events[i].data.ptr, 0);
+}
+
+void endpoint_attach(struct endpoint *endpoint, int socket, const struct library_request *request)
+{
+	bool offered = !endpoint->base_only || request->flags & LIBRARY_ATTACH_RAW;
+
+	/* The service's last owner may have exited a moment ago. */
+	check_sockets(endpoint);
+	struct attachment *attachment =
+		attachment_create(&endpoint->sessions, endpoint->loopback.id, socket, request,
+				  offered ? 0 : -EOPNOTSUPP);
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = attachment };
+
+	if (attachment && epoll_ctl(endpoint->sockets, EPOLL_CTL_ADD, socket, &event))
+		hang_up(endpoint, attachment, -EUSERS);
+}
+
+void endpoint_input(struct endpoint *endpoint, const struct wire_address *from,
+		    const uint8_t *packet, uint32_t length, uint64_t now)
+{
+	endpoint->sessions.now = now;
+	transport_input(endpoint->sessions.transport, from, packet, length, now);
+}
+
+static bool serve_app(struct endpoint *endpoint, struct app *app)
+{
+	bool busy = app->events;
+
+	if (app->events && app_publish(app) && !app->closed)
+		attachment_wake(attachment_of(app));
+	if (app_has_news(app)) {
+		app_poll(&endpoint->sessions, app);
+		busy = true;
+	}
+	if (unlikely(app->closed)) {
+		hang_up(endpoint, attachment_of(app), 0);
+		if (!app->flow_count)
+			attachment_destroy(&endpoint->sessions, attachment_of(app));
+	}
+	return busy;
+}
+
+bool endpoint_run(struct endpoint *endpoint, uint64_t now)
+{
+	struct sessions *sessions = &endpoint->sessions;
+	bool busy;
+
+	sessions->now = now;
+	if (unlikely(now >= endpoint->check_sockets_at) && sessions->app_count) {
+		endpoint->check_sockets_at = now + SOCKET_CHECK_INTERVAL;
+		check_sockets(endpoint);
+	}
+	busy = loopback_deliver(&endpoint->loopback, sessions->transport, now);
+	list_for_each(app, &sessions->apps, struct app, all)
+		busy |= serve_app(endpoint, app);
+	if (unlikely(sessions_deadline(sessions) <= now))
+		sessions_expire(sessions);
+	return transport_run(sessions->transport, now) || busy;
+}
+
+uint64_t endpoint_prepare_sleep(struct endpoint *endpoint)
+{
+	struct sessions *sessions = &endpoint->sessions;
+
+	endpoint->ticket += TICKET_STEP;
+	list_for_each(app, &sessions->apps, struct app, all)
+		store_release(&app->ours->ticket, endpoint->ticket | EVENT_SEND);
+	/* Pairs with the fence after an application's submission: one of us sees the other. */
+	atomic_thread_fence(memory_order_seq_cst);
+	list_for_each(app, &sessions->apps, struct app, all)
+		if (app->events || app_has_news(app) || (app->closed && !app->flow_count))
+			return 0;
+	if (loopback_pending(&endpoint->loopback))
+		return 0;
+	return MIN(sessions_deadline(sessions), transport_deadline(sessions->transport));
+}
+
+int endpoint_fd(const struct endpoint *endpoint)
+{
+	return endpoint->sockets;
+}
+
+void endpoint_wake(struct endpoint *endpoint)
+{
+	list_for_each(app, &endpoint->sessions.apps, struct app, all)
+		store_release(&app->ours->ticket, 0);
+	endpoint->check_sockets_at = 0;
+}
+
+void endpoint_routes_changed(struct endpoint *endpoint, uint64_t now)
+{
+	endpoint->sessions.now = now;
+	transport_routes_changed(endpoint->sessions.transport, now);
+}
+
+void endpoint_set_connections(struct endpoint *endpoint, uint32_t connections)
+{
+	transport_set_connections(endpoint->sessions.transport, connections);
+}
+
+void endpoint_counters(const struct endpoint *endpoint, counter_visitor *visit, void *context)
+{
+	transport_counters(endpoint->sessions.transport, visit, context);
+#define X(name, key) visit(context, key, endpoint->sessions.counters[SESSION_##name]);
+	SESSION_COUNTERS(X)
+#undef X
+}
+
+void endpoint_connections(const struct endpoint *endpoint, connection_visitor *visit, void *context)
+{
+	transport_connections(endpoint->sessions.transport, visit, context);
+}
+
+unsigned endpoint_applications(const struct endpoint *endpoint)
+{
+	unsigned count = 0;
+
+	list_for_each(app, &endpoint->sessions.apps, struct app, all)
+		count += !app->closed;
+	return count;
+}

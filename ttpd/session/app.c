@@ -1,0 +1,226 @@
+#include "ttpd/session/app.h"
+
+#include <errno.h>
+
+#include "ttpd/session/inbound.h"
+#include "ttpd/session/outbound.h"
+#include "ttpd/session/raw.h"
+
+#define SERVICE_FIRST_FREE 49152U
+/* Submissions taken from one application before the others, and the ports, have their turn. */
+#define SUBMISSION_BATCH 1024U
+
+struct app *app_find(const struct sessions *sessions, uint16_t service)
+{
+	list_for_each(app, &sessions->apps, struct app, all)
+		if (app->service == service && !app->closed && !app->raw)
+			return app;
+	return NULL;
+}
+
+/* In rotation, so that a late reply does not find a stranger behind the number. */
+static uint16_t free_service(struct sessions *sessions)
+{
+	uint16_t service;
+
+	do {
+		service = (uint16_t)(SERVICE_FIRST_FREE +
+				     sessions->next_service++ %
+					     (UINT16_MAX + 1 - SERVICE_FIRST_FREE));
+	} while (app_find(sessions, service));
+	return service;
+}
+
+int app_open(struct sessions *sessions, struct app *app, bool raw, uint32_t service)
+{
+	if (sessions->app_count == APPS_MAX)
+		return -EUSERS;
+	if (raw) {
+		int error = raw_listen(sessions, app, service);
+
+		if (error)
+			return error;
+	} else if (service > UINT16_MAX) {
+		return -EINVAL;
+	} else if (service && app_find(sessions, (uint16_t)service)) {
+		return -EADDRINUSE;
+	} else {
+		app->service = service ? (uint16_t)service : free_service(sessions);
+	}
+	app->raw = raw;
+	list_init(&app->inbounds);
+	inbox_init(&app->inbox, app->ours->inbox);
+	list_append(&sessions->apps, &app->all);
+	sessions->app_count++;
+	return 0;
+}
+
+void app_remove(struct sessions *sessions, struct app *app)
+{
+	list_remove(&app->all);
+	sessions->app_count--;
+}
+
+static const struct flow_ops *ops_of(const struct app *app)
+{
+	return app->raw ? &raw_flow_ops : &outbound_flow_ops;
+}
+
+static void end_flow(struct sessions *sessions, struct app *app, uint32_t slot)
+{
+	struct flow *flow = app->flows[slot];
+
+	if (!flow)
+		return;
+	app->flows[slot] = NULL;
+	flow->ending = true;
+	ops_of(app)->changed(sessions, flow);
+}
+
+void app_report_flow_error(struct app *app, uint16_t slot, int error)
+{
+	store_release(&app->ours->states[slot].error, (int16_t)error);
+	app->events |= EVENT_SEND | EVENT_RECEIVE;
+}
+
+static bool open_flow(struct sessions *sessions, struct app *app, const struct submission *entry)
+{
+	struct flow_state *state = &app->ours->states[entry->flow];
+	struct flow_progress *progress = &app->ours->progress[entry->flow];
+	struct flow *flow;
+
+	if (entry->channel >= VC_COUNT || entry->open.node > NODE_ID_MAX ||
+	    entry->open.service > UINT16_MAX)
+		return false;
+	end_flow(sessions, app, entry->flow);
+	store_release(&progress->released, 0);
+	store_release(&progress->taken, 0);
+	store_release(&state->error, 0);
+	store_release(&state->accepted, 0);
+	store_release(&state->epoch, entry->open.epoch);
+
+	int error = ops_of(app)->open(sessions, app, entry->open.node,
+				      (uint16_t)entry->open.service, entry->channel, &flow);
+
+	if (error) {
+		app_report_flow_error(app, entry->flow, error);
+		return true;
+	}
+	flow_attach(flow, app, entry->flow);
+	app->slots_used = MAX(app->slots_used, entry->flow + 1U);
+	ops_of(app)->changed(sessions, flow);
+	return true;
+}
+
+static bool submit(struct sessions *sessions, struct app *app, const struct submission *entry)
+{
+	if (entry->flow >= FLOWS_MAX)
+		return false;
+	/* NULL if it has failed, which the application has yet to see. */
+	struct flow *flow = app->flows[entry->flow];
+
+	switch (entry->operation) {
+	case SUBMIT_OPEN:
+		return open_flow(sessions, app, entry);
+	case SUBMIT_APPEND:
+		if (!flow)
+			return true;
+		if (!flow_append(flow, entry->append.offset, entry->append.length))
+			return false;
+		if (flow->queued == entry->append.length)
+			ops_of(app)->changed(sessions, flow);
+		return true;
+	case SUBMIT_FLUSH:
+		if (!flow)
+			return true;
+		flow->flush_due = true;
+		flow->flush_at = flow->sent + flow->queued;
+		ops_of(app)->changed(sessions, flow);
+		return true;
+	default:
+		return false;
+	}
+}
+
+static bool take_submissions(struct sessions *sessions, struct app *app, uint32_t limit)
+{
+	uint32_t waiting = load_acquire(&app->theirs->submitted) - app->consumed;
+
+	if (!waiting)
+		return true;
+	if (waiting > SUBMISSIONS)
+		return false;
+	for (uint32_t left = MIN(waiting, limit); left; left--) {
+		/* A copy, and a barrier, so that what is checked is what is used. */
+		struct submission entry = app->theirs->submissions[app->consumed++ % SUBMISSIONS];
+
+		atomic_signal_fence(memory_order_seq_cst);
+		if (!submit(sessions, app, &entry))
+			return false;
+	}
+	store_release(&app->ours->consumed, app->consumed);
+	if (waiting > SUBMISSIONS / 2)
+		app->events |= EVENT_SEND;
+	return true;
+}
+
+static bool take_receipts(struct sessions *sessions, struct app *app)
+{
+	uint32_t taken = load_acquire(&app->theirs->records_taken);
+	const struct record *record;
+
+	if (taken - app->inbox.read > app->published - app->inbox.read)
+		return false;
+	while ((record = inbox_pop(&app->inbox, taken))) {
+		if (record->type == RECORD_RAW)
+			app->credit_lent -= record->cost;
+		else
+			inbound_record_taken(sessions, record);
+	}
+	return true;
+}
+
+void app_poll(struct sessions *sessions, struct app *app)
+{
+	if (take_submissions(sessions, app, SUBMISSION_BATCH) && take_receipts(sessions, app))
+		return;
+	sessions->counters[SESSION_APPS_EXPELLED]++;
+	app_close(sessions, app, -EPROTO);
+}
+
+void app_close(struct sessions *sessions, struct app *app, int error)
+{
+	if (app->closed)
+		return;
+	if (error)
+		store_release(&app->ours->error, error);
+	else if (take_submissions(sessions, app, SUBMISSIONS))
+		take_receipts(sessions, app);
+	app->closed = true;
+	raw_unlisten(sessions, app);
+	inbound_close_app(sessions, app);
+	for (uint32_t slot = 0; slot < app->slots_used; slot++)
+		end_flow(sessions, app, slot);
+}
+
+bool app_publish(struct app *app)
+{
+	unsigned events = app->events;
+
+	app->events = 0;
+	if (events & EVENT_RECEIVE) {
+		app->published = inbox_publish(&app->inbox);
+		store_release(&app->ours->records, app->published);
+	}
+	if (events & EVENT_SEND)
+		store_release(&app->ours->send_events, load_acquire(&app->ours->send_events) + 1);
+
+	/* Pairs with the fence after the application's ticket: one of us sees the other. */
+	atomic_thread_fence(memory_order_seq_cst);
+	uint32_t ticket = load_acquire(&app->theirs->ticket);
+
+	if (!(ticket & events) || ticket == app->woken)
+		return false;
+	app->woken = ticket;
+	return true;
+}

@@ -1,0 +1,55 @@
+/* One attached application: its shared memory, and our own record of what is in it. */
+#pragma once
+
+#include "common/list.h"
+#include "ttpd/session/flow.h"
+#include "ttpd/session/inbox.h"
+
+#define APPS_MAX 512
+
+struct app {
+	struct application_area *theirs;
+	struct daemon_area *ours;
+	struct list all;
+	bool closed; /* it stays until its flows have drained */
+	bool raw;
+	uint16_t service;
+
+	uint32_t consumed, published;
+	unsigned events; /* since the last publication */
+	uint32_t woken;	 /* the last of its tickets that we answered */
+
+	struct list inbounds;
+	uint32_t inbound_count;
+	uint32_t credit_lent; /* beyond each sender's minimum; if raw, what is in the inbox */
+	struct inbox inbox;
+
+	uint32_t flow_count, slots_used;
+	struct extent extents[SEND_BLOCKS];
+	struct flow *flows[FLOWS_MAX];
+};
+
+/*
+ * `app` is zeroed but for its two areas. `service` is as in a library_request.
+ * Returns 0, -EADDRINUSE, -EINVAL or -EUSERS.
+ */
+int app_open(struct sessions *sessions, struct app *app, bool raw, uint32_t service);
+/* Frees the service. With an error, the application is told, and its submissions are ignored. */
+void app_close(struct sessions *sessions, struct app *app, int error);
+/* For a closed application with no flows: after this its memory may go. */
+void app_remove(struct sessions *sessions, struct app *app);
+struct app *app_find(const struct sessions *sessions, uint16_t service);
+
+/* Whether app_poll() has anything to do. */
+static inline bool app_has_news(const struct app *app)
+{
+	return !app->closed && (load_acquire(&app->theirs->submitted) != app->consumed ||
+				load_acquire(&app->theirs->records_taken) != app->inbox.read);
+}
+
+/* Takes in what it has submitted and taken. One that breaks the rules is closed. */
+void app_poll(struct sessions *sessions, struct app *app);
+/* Shows it its events. Returns whether it is asleep, and must be woken. */
+bool app_publish(struct app *app);
+
+void app_report_flow_error(struct app *app, uint16_t slot, int error);

@@ -1,0 +1,127 @@
+#include "ttpd/session/attachment.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/pool.h"
+
+enum {
+	THEIR_AREA,
+	OUR_AREA,
+	AREAS
+};
+
+/* The seals keep the application from pulling the memory from under us. */
+static void *make_area(const char *name, size_t size, int extra_seals, int *fd)
+{
+	int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL | extra_seals;
+
+	*fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (*fd < 0 || ftruncate(*fd, (off_t)size))
+		return NULL;
+	void *area = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, *fd, 0);
+
+	if (area == MAP_FAILED)
+		return NULL;
+	if (fcntl(*fd, F_ADD_SEALS, seals)) {
+		munmap(area, size);
+		return NULL;
+	}
+	return area;
+}
+
+static int make_areas(struct app *app, int fds[AREAS])
+{
+	app->theirs = make_area("ttp-application", sizeof(*app->theirs), 0, &fds[THEIR_AREA]);
+	if (app->theirs)
+		app->ours = make_area("ttp-daemon", sizeof(*app->ours), F_SEAL_FUTURE_WRITE,
+				      &fds[OUR_AREA]);
+	if (app->ours)
+		return 0;
+	return errno == EMFILE || errno == ENFILE ? -EUSERS : -ENOMEM;
+}
+
+static void free_attachment(struct attachment *attachment)
+{
+	if (!attachment)
+		return;
+	memory_release(attachment->app.theirs, sizeof(*attachment->app.theirs));
+	memory_release(attachment->app.ours, sizeof(*attachment->app.ours));
+	free(attachment);
+}
+
+/* If this fails the application has gone, which its socket will show. */
+static void send_reply(int socket, struct library_reply *reply, const int fds[AREAS])
+{
+	union {
+		struct cmsghdr header;
+		char space[CMSG_SPACE(AREAS * sizeof(int))];
+	} control = { .header = { .cmsg_len = CMSG_LEN(AREAS * sizeof(int)),
+				  .cmsg_level = SOL_SOCKET,
+				  .cmsg_type = SCM_RIGHTS } };
+	struct iovec data = { reply, sizeof(*reply) };
+	struct msghdr message = { .msg_iov = &data, .msg_iovlen = 1 };
+
+	if (!reply->error) {
+		memcpy(CMSG_DATA(&control.header), fds, AREAS * sizeof(int));
+		message.msg_control = control.space;
+		message.msg_controllen = sizeof(control.space);
+	}
+	if (sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+		shutdown(socket, SHUT_RDWR);
+}
+
+struct attachment *attachment_create(struct sessions *sessions, uint32_t node, int socket,
+				     const struct library_request *request, int refusal)
+{
+	struct library_reply reply = { .error = refusal, .version = LIBRARY_VERSION, .node = node };
+	struct attachment *attachment = calloc(1, sizeof(*attachment));
+	int fds[AREAS] = { -1, -1 };
+
+	if (request->version != LIBRARY_VERSION || request->flags & ~LIBRARY_ATTACH_RAW)
+		reply.error = -EPROTO;
+	if (!reply.error)
+		reply.error = attachment ? make_areas(&attachment->app, fds) : -ENOMEM;
+	if (!reply.error)
+		reply.error = app_open(sessions, &attachment->app,
+				       request->flags & LIBRARY_ATTACH_RAW, request->service);
+	if (!reply.error)
+		reply.service = attachment->app.service;
+	send_reply(socket, &reply, fds);
+	for (unsigned i = 0; i < AREAS; i++)
+		if (fds[i] >= 0)
+			close(fds[i]);
+
+	if (reply.error) {
+		free_attachment(attachment);
+		close(socket);
+		return NULL;
+	}
+	attachment->socket = socket;
+	return attachment;
+}
+
+void attachment_destroy(struct sessions *sessions, struct attachment *attachment)
+{
+	app_remove(sessions, &attachment->app);
+	free_attachment(attachment);
+}
+
+/* A full socket holds wake-ups enough. */
+void attachment_wake(const struct attachment *attachment)
+{
+	send(attachment->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+bool attachment_listen(const struct attachment *attachment)
+{
+	char wake_ups[64];
+	ssize_t count = recv(attachment->socket, wake_ups, sizeof(wake_ups), MSG_DONTWAIT);
+
+	return count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR));
+}

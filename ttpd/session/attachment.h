@@ -1,0 +1,23 @@
+/* An application's tie to the daemon: its socket, and the memory that the two share. */
+#pragma once
+
+#include "common/library.h"
+#include "ttpd/session/app.h"
+
+struct attachment {
+	struct app app;
+	int socket; /* -1 once it has hung up */
+};
+
+/*
+ * Makes the memory, opens the application and answers the request. NULL if the answer was a
+ * refusal, which a nonzero `refusal` forces; the socket is then closed.
+ */
+struct attachment *attachment_create(struct sessions *sessions, uint32_t node, int socket,
+				     const struct library_request *request, int refusal);
+/* The application must be closed, with no flows left. */
+void attachment_destroy(struct sessions *sessions, struct attachment *attachment);
+
+void attachment_wake(const struct attachment *attachment);
+/* Swallows its wake-ups. False if it has gone. */
+bool attachment_listen(const struct attachment *attachment);

@@ -1,0 +1,110 @@
+#include "ttpd/session/flow.h"
+
+#include "ttpd/session/app.h"
+
+/* A sender that waits for room is woken here, not for every block: wake-ups are dear. */
+#define LOW_WATER (512 * KIB)
+
+void flow_attach(struct flow *flow, struct app *app, uint16_t slot)
+{
+	*flow = (struct flow){ .app = app, .slot = slot, .first = NO_BLOCK, .last = NO_BLOCK };
+	app->flows[slot] = flow;
+	app->flow_count++;
+}
+
+static bool has_slot(const struct flow *flow)
+{
+	return flow->app && !flow->ending;
+}
+
+void flow_detach(struct flow *flow, int error)
+{
+	struct app *app = flow->app;
+
+	if (!app)
+		return;
+	for (uint16_t block = flow->first; block != NO_BLOCK; block = app->extents[block].next)
+		app->extents[block].start = app->extents[block].end = 0;
+	if (has_slot(flow)) {
+		app->flows[flow->slot] = NULL;
+		app_report_flow_error(app, flow->slot, error);
+	}
+	app->flow_count--;
+	flow->app = NULL;
+	flow->ending = true;
+	flow->flush_due = false;
+	flow->first = flow->last = NO_BLOCK;
+	flow->queued = 0;
+}
+
+bool flow_append(struct flow *flow, uint32_t offset, uint32_t length)
+{
+	uint32_t block = offset / SEND_BLOCK, start = offset % SEND_BLOCK;
+
+	if (block >= SEND_BLOCKS || !length || length > SEND_BLOCK - start)
+		return false;
+	struct extent *extent = &flow->app->extents[block];
+
+	if (extent->start == extent->end) {
+		*extent = (struct extent){ (uint16_t)start, (uint16_t)start, NO_BLOCK };
+		if (flow->first == NO_BLOCK)
+			flow->first = (uint16_t)block;
+		else
+			flow->app->extents[flow->last].next = (uint16_t)block;
+		flow->last = (uint16_t)block;
+	} else if (block != flow->last || start != extent->end) {
+		return false;
+	}
+	extent->end += length;
+	flow->queued += length;
+	return true;
+}
+
+const uint8_t *flow_peek(const struct flow *flow, uint32_t *length)
+{
+	const struct extent *extent = &flow->app->extents[flow->first];
+
+	*length = extent->end - extent->start;
+	return flow->app->theirs->blocks + (size_t)flow->first * SEND_BLOCK + extent->start;
+}
+
+void flow_consume(struct flow *flow, uint32_t length)
+{
+	struct app *app = flow->app;
+	struct extent *extent = &app->extents[flow->first];
+	bool was_high = flow->queued > LOW_WATER;
+
+	extent->start += length;
+	flow->queued -= length;
+	flow->sent += length;
+	if (extent->start == extent->end) {
+		flow->first = extent->next;
+		if (flow->first == NO_BLOCK)
+			flow->last = NO_BLOCK;
+		if (has_slot(flow))
+			store_release(&app->ours->progress[flow->slot].released, flow->sent);
+	}
+	if (!flow->queued || (was_high && flow->queued <= LOW_WATER))
+		app->events |= EVENT_SEND;
+}
+
+void flow_report_accepted(struct flow *flow)
+{
+	if (!has_slot(flow))
+		return;
+	store_release(&flow->app->ours->states[flow->slot].accepted, 1);
+	flow->app->events |= EVENT_SEND;
+}
+
+void flow_report_taken(struct flow *flow, uint64_t taken, uint64_t flush_ns)
+{
+	if (!has_slot(flow))
+		return;
+	struct flow_progress *progress = &flow->app->ours->progress[flow->slot];
+
+	if (flush_ns) {
+		store_release(&progress->flush_ns, flush_ns);
+		flow->app->events |= EVENT_SEND;
+	}
+	store_release(&progress->taken, taken);
+}

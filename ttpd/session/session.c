@@ -1,0 +1,159 @@
+#include "ttpd/session/session.h"
+
+#include <errno.h>
+
+#include "ttpd/session/inbound.h"
+#include "ttpd/session/outbound.h"
+#include "ttpd/session/raw.h"
+
+static struct sessions *sessions_of(struct transport_user *user)
+{
+	return container_of(user, struct sessions, user);
+}
+
+/* There is one for each flow, and one to spare, so this cannot fail. */
+static struct session *session_of(struct sessions *sessions, struct peer *peer)
+{
+	struct session *session = peer_state(peer);
+
+	if (likely(session))
+		return session;
+	session = pool_get(&sessions->sessions);
+	*session = (struct session){ .peer = peer };
+	list_init(&session->outbounds);
+	list_init(&session->inbounds);
+	for (unsigned vc = 0; vc < VC_COUNT; vc++) {
+		list_init(&session->answering[vc]);
+		list_init(&session->sending[vc]);
+	}
+	peer_hold(peer, session);
+	return session;
+}
+
+int session_get(struct sessions *sessions, uint32_t node, struct session **found)
+{
+	struct peer *peer;
+	int error = transport_peer(sessions->transport, node, &peer, sessions->now);
+
+	if (!error)
+		*found = session_of(sessions, peer);
+	return error;
+}
+
+void session_settle(struct sessions *sessions, struct session *session)
+{
+	if (!list_empty(&session->outbounds) || !list_empty(&session->inbounds) || session->broken)
+		return;
+	peer_release(session->peer);
+	pool_put(&sessions->sessions, session);
+}
+
+static uint32_t fill(struct transport_user *user, struct peer *peer, unsigned vc, uint8_t *payload,
+		     uint32_t room, bool *more)
+{
+	struct sessions *sessions = sessions_of(user);
+	struct session *session = peer_state(peer);
+	uint8_t *at = payload, *end = payload + room;
+
+	while (end - at >= CHUNK_ROOM && !list_empty(&session->answering[vc]))
+		at = inbound_write(sessions, session->answering[vc].next, at);
+	while (end - at >= CHUNK_ROOM && !list_empty(&session->sending[vc]))
+		at = outbound_write(sessions, session->sending[vc].next, at, end);
+	*more = !list_empty(&session->answering[vc]) || !list_empty(&session->sending[vc]);
+	session_settle(sessions, session);
+	return (uint32_t)(at - payload);
+}
+
+static void deliver(struct transport_user *user, struct peer *peer, unsigned vc,
+		    const uint8_t *payload, uint32_t length)
+{
+	struct sessions *sessions = sessions_of(user);
+	struct session *session = session_of(sessions, peer);
+	struct reader reader = { .at = payload, .left = length };
+
+	while (reader.left && !session->broken) {
+		struct chunk chunk = { .type = read8(&reader), .vc = (uint8_t)vc, .rest = &reader };
+
+		chunk.handle = read24(&reader);
+		bool valid = !reader.failed &&
+			     (chunk.type < CHUNK_ACCEPT ? inbound_read(sessions, session, &chunk)
+							: outbound_read(sessions, session, &chunk));
+
+		if (unlikely(!valid)) {
+			session->broken = true;
+			sessions->counters[SESSION_BROKEN]++;
+			peer_fail(sessions->transport, peer, -EBADMSG);
+		}
+	}
+	session_settle(sessions, session);
+}
+
+static void restarted(struct transport_user *user, struct peer *peer)
+{
+	struct sessions *sessions = sessions_of(user);
+	struct session *session = peer_state(peer);
+
+	inbound_fail_session(sessions, session, -ECONNRESET);
+	outbound_restart_session(sessions, session);
+	session_settle(sessions, session);
+}
+
+static void failed(struct transport_user *user, struct peer *peer, int error)
+{
+	struct sessions *sessions = sessions_of(user);
+	struct session *session = peer_state(peer);
+
+	inbound_fail_session(sessions, session, error);
+	outbound_fail_session(sessions, session, error);
+	session->broken = false;
+	session_settle(sessions, session);
+}
+
+int sessions_init(struct sessions *sessions, const struct transport_config *config,
+		  struct wire *wire)
+{
+	*sessions = (struct sessions){
+		.user = { .fill = fill,
+			  .deliver = deliver,
+			  .restarted = restarted,
+			  .failed = failed },
+		.next_service = (uint32_t)mix64(config->seed),
+		.tick_at = NEVER,
+	};
+	list_init(&sessions->apps);
+	list_init(&sessions->active);
+	raw_init(sessions);
+	/* A broken session outlasts its flows, but only as long as it has a connection. */
+	if (pool_init(&sessions->sessions, sizeof(struct session),
+		      OUTBOUND_MAX + INBOUND_MAX + 2 * CONNECTIONS_MAX) ||
+	    pool_init(&sessions->outbounds, sizeof(struct outbound), OUTBOUND_MAX) ||
+	    pool_init(&sessions->inbounds, sizeof(struct inbound), INBOUND_MAX) ||
+	    transport_create(&sessions->transport, config, wire, &sessions->user)) {
+		sessions_destroy(sessions);
+		return -ENOMEM;
+	}
+	return 0;
+}
+
+void sessions_destroy(struct sessions *sessions)
+{
+	if (sessions->transport)
+		transport_destroy(sessions->transport);
+	pool_destroy(&sessions->inbounds);
+	pool_destroy(&sessions->outbounds);
+	pool_destroy(&sessions->sessions);
+}
+
+void sessions_reset(struct sessions *sessions, int error)
+{
+	raw_fail_all(sessions, error);
+	transport_reset(sessions->transport, error);
+}
+
+void sessions_expire(struct sessions *sessions)
+{
+	if (sessions->tick_at <= sessions->now)
+		outbound_tick(sessions);
+	if (sessions->raw_retry_at <= sessions->now)
+		raw_retry(sessions);
+}

@@ -1,0 +1,78 @@
+/*
+ * Sessions: what this node's applications have in progress with each peer. A session carries
+ * flows, each from one application to one service on one channel, and each with credit of its
+ * own. It lasts as long as it has one, whatever becomes of the connections beneath.
+ */
+#pragma once
+
+#include "common/frame.h"
+#include "common/list.h"
+#include "common/pool.h"
+#include "ttpd/transport/transport.h"
+
+#define OUTBOUND_MAX 65536 /* flows out of one node */
+
+#define SESSION_COUNTERS(X)                          \
+	X(FLOWS_OPENED, "flows-opened")              \
+	X(FLOWS_ACCEPTED, "flows-accepted")          \
+	X(FLOWS_REFUSED, "flows-refused")            \
+	X(FLOWS_FAILED, "flows-failed")              \
+	X(BYTES_UNREAD, "bytes-for-closed-services") \
+	X(BROKEN, "sessions-broken-by-peer")         \
+	X(APPS_EXPELLED, "applications-expelled")
+
+enum session_counter {
+#define X(name, key) SESSION_##name,
+	SESSION_COUNTERS(X)
+#undef X
+	SESSION_COUNTER_COUNT
+};
+
+struct session {
+	struct peer *peer;
+	struct list outbounds, inbounds;
+	uint32_t inbound_count;
+	bool broken; /* the peer has made no sense, and is about to be failed */
+	/* Flows with something to say. Receivers go first: credit must not wait behind data. */
+	struct list answering[VC_COUNT], sending[VC_COUNT];
+};
+
+struct sessions {
+	struct transport_user user;
+	struct transport *transport;
+	uint64_t now; /* the owner keeps it current */
+
+	struct list apps;
+	uint32_t app_count, next_service;
+
+	struct pool sessions, outbounds, inbounds;
+	struct list active; /* outbound flows that the next tick looks at */
+	uint64_t tick_at;
+
+	struct app *raw_listeners[VC_COUNT];
+	struct list raw_flows;
+	uint32_t raw_flow_count;
+	uint64_t raw_retry_at;
+
+	uint64_t counters[SESSION_COUNTER_COUNT];
+};
+
+/* Also makes the transport. */
+int sessions_init(struct sessions *sessions, const struct transport_config *config,
+		  struct wire *wire);
+/* Every application must have been removed. */
+void sessions_destroy(struct sessions *sessions);
+/* Fails every flow, those of closed applications too, and drops all that is queued. */
+void sessions_reset(struct sessions *sessions, int error);
+
+static inline uint64_t sessions_deadline(const struct sessions *sessions)
+{
+	return MIN(sessions->tick_at, sessions->raw_retry_at);
+}
+
+void sessions_expire(struct sessions *sessions);
+
+/* For the flows. */
+int session_get(struct sessions *sessions, uint32_t node, struct session **found);
+/* Frees it if it has no flow left. */
+void session_settle(struct sessions *sessions, struct session *session);

@@ -1,0 +1,153 @@
+#include "ttpd/transport/extended/congestion.h"
+
+#include <math.h>
+
+#include "common/util.h"
+
+#define WINDOW_INITIAL 12.0F
+#define WINDOW_MAX     1000.0F
+/* A window of 1/128 lets some thousands of senders share one link. */
+#define WINDOW_MIN (1.0F / 128)
+/* Delay alone stops here: it may be a slow host's, and going lower would only idle the link. */
+#define WINDOW_MIN_LOSSLESS 2.0F
+
+#define TARGET_MAX (400 * USEC)
+#define TARGET_MIN (40 * USEC)
+/* Longer than the scheduler keeps a runnable process waiting. */
+#define STANDING_QUEUE	(12 * MSEC)
+#define PEAK_HALF_LIFE	(500 * MSEC)
+#define LOSS_MEMORY	32 /* rounds */
+#define PACE_BURST	32 /* frames */
+#define PACE_EXACT_UPTO 2.0F
+
+void congestion_init(struct congestion *cc, uint64_t now)
+{
+	*cc = (struct congestion){
+		.window = WINDOW_INITIAL,
+		.starting = true,
+		.rtt_min = NEVER,
+		.round_started_at = now,
+		.round_delay = NEVER,
+		.above_since = NEVER,
+	};
+}
+
+uint64_t congestion_next_send(struct congestion *cc, uint32_t in_flight, uint64_t now)
+{
+	uint64_t at = (float)in_flight < cc->window ? cc->pace_at : NEVER;
+
+	if (at > now)
+		cc->round_limited = true;
+	return at;
+}
+
+void congestion_sent(struct congestion *cc, uint64_t now)
+{
+	uint64_t allowance = cc->window < PACE_EXACT_UPTO ? 0 : PACE_BURST * cc->pace_gap;
+
+	cc->pace_at = MAX(cc->pace_at, now - MIN(now, allowance)) + cc->pace_gap;
+}
+
+void congestion_count(struct congestion *cc, uint32_t acked, uint32_t lost)
+{
+	cc->round_acked += acked;
+	cc->round_lost += lost;
+}
+
+/*
+ * A buffer too shallow for the usual target overflows first; then half of what it can hold is the
+ * target. Small windows get more, which is what makes shares converge, and gives a crowd of
+ * senders the longer queue that it needs to keep the link busy.
+ */
+static float delay_target(const struct congestion *cc)
+{
+	uint64_t queue =
+		cc->lossy_rounds ? CLAMP(cc->queue_peak / 2, TARGET_MIN, TARGET_MAX) : TARGET_MAX;
+	float base = fmaxf((float)cc->rtt_min * 1.25F, (float)queue * 0.75F);
+
+	return base + (float)queue / sqrtf(cc->window);
+}
+
+static void grow(struct congestion *cc, float headroom)
+{
+	if (cc->starting && headroom > 0.4F) {
+		cc->window *= 2;
+		return;
+	}
+	cc->starting = false;
+	cc->window += fminf(0.5F, cc->window / 8) + cc->window * headroom * headroom / 4;
+}
+
+static void shrink(struct congestion *cc, float excess)
+{
+	float floor = cc->lossy_rounds ? WINDOW_MIN : fminf(cc->window, WINDOW_MIN_LOSSLESS);
+
+	cc->starting = false;
+	cc->window = fmaxf(floor, cc->window * fmaxf(0.5F, 1 - 0.8F * excess));
+}
+
+static void end_round(struct congestion *cc, uint64_t now)
+{
+	float delay = (float)cc->round_delay;
+
+	if (cc->round_lost) {
+		/* Half a frame for each one lost: growth makes that up, unless the loss is heavy.
+		 */
+		float share = (float)cc->round_lost / (float)(cc->round_lost + cc->round_acked);
+
+		cc->window *= 1 - share / 2;
+		cc->starting &= share < 0.25F;
+		cc->lossy_rounds = LOSS_MEMORY;
+	} else if (cc->lossy_rounds) {
+		cc->lossy_rounds--;
+	}
+
+	float target = delay_target(cc);
+
+	if (delay <= target) {
+		cc->above_since = NEVER;
+		if (cc->round_limited && cc->round_acked)
+			grow(cc, 1 - delay / target);
+	} else {
+		cc->above_since = MIN(cc->above_since, now);
+		if (cc->round_lost || now - cc->above_since >= STANDING_QUEUE)
+			shrink(cc, 1 - target / delay);
+	}
+	cc->window = CLAMP(cc->window, WINDOW_MIN, WINDOW_MAX);
+
+	/* A large window is clocked by its acknowledgements; the pace only spreads its bursts. */
+	cc->pace_gap =
+		(uint64_t)(delay / cc->window / (cc->window < PACE_EXACT_UPTO ? 1.0F : 2.0F));
+	cc->round_started_at = now;
+	cc->round_delay = NEVER;
+	cc->round_acked = cc->round_lost = 0;
+	cc->round_limited = false;
+}
+
+static void smooth(struct congestion *cc, uint64_t rtt)
+{
+	if (!cc->rtt) {
+		cc->rtt = rtt;
+		cc->rtt_variation = rtt / 2;
+		return;
+	}
+	uint64_t error = rtt > cc->rtt ? rtt - cc->rtt : cc->rtt - rtt;
+
+	cc->rtt_variation = (3 * cc->rtt_variation + error) / 4;
+	cc->rtt = (7 * cc->rtt + rtt) / 8;
+}
+
+void congestion_sample(struct congestion *cc, uint64_t sent_at, uint64_t rtt, uint64_t now)
+{
+	smooth(cc, rtt);
+	cc->rtt_min = MIN(cc->rtt_min, rtt);
+	if (now - cc->queue_peak_at > PEAK_HALF_LIFE) {
+		cc->queue_peak /= 2;
+		cc->queue_peak_at = now;
+	}
+	cc->queue_peak = MAX(cc->queue_peak, rtt - cc->rtt_min);
+
+	cc->round_delay = MIN(cc->round_delay, rtt);
+	if (sent_at >= cc->round_started_at)
+		end_round(cc, now);
+}

@@ -1,0 +1,90 @@
+/* An extended connection: one channel to another ttpd. docs/protocol.md has the wire format. */
+#pragma once
+
+#include "ttpd/transport/extended/peer.h"
+#include "ttpd/transport/extended/receiver.h"
+#include "ttpd/transport/extended/sender.h"
+
+enum connection_state {
+	CONNECTION_LISTENING, /* new, or it has answered an offer and awaits the first packet */
+	CONNECTION_OFFERING,
+	CONNECTION_OPEN,
+};
+
+struct handshake {
+	uint32_t nonce;	   /* ours, for the next opening */
+	uint32_t bindings; /* the peer's count when that was drawn */
+	/* The last offer that we answered. It may be stale, so it changes nothing until it is
+	 * proved. */
+	struct offer pending;
+	bool has_pending;
+	uint32_t remote_nonce; /* of the current opening */
+	uint64_t offered_at, repeat_at;
+	uint8_t attempts, base_answers;
+};
+
+struct connection {
+	struct conn conn;
+	struct peer *peer;
+	enum connection_state state;
+	uint32_t tag;
+	uint32_t last_number;
+	uint16_t max_packet;
+	bool yielding; /* it takes no new payloads, and leaves once it has drained */
+	uint64_t opened_at;
+	uint64_t frames_sent, frames_received, frames_replayed;
+
+	struct handshake handshake;
+	struct receiver receiver;
+	struct sender sender;
+};
+
+extern const struct conn_ops extended_ops;
+
+void extended_input(struct transport *t, const struct wire_address *from, const uint8_t *bytes,
+		    uint32_t length, uint64_t now);
+/* Whether this base packet answers our offer: the sign of a peer that has no extensions. */
+bool extended_takes_base_answer(struct transport *t, uint32_t node, unsigned vc, unsigned opcode);
+
+struct connection *connection_add(struct transport *t, struct peer *peer, unsigned vc, bool ours,
+				  uint64_t now);
+void connection_remove(struct transport *t, struct connection *c);
+void connection_drop_lines(struct transport *t, struct connection *c);
+
+/* In handshake.c. */
+void handshake_init(struct transport *t, struct connection *c);
+void handshake_offer(struct transport *t, struct connection *c, uint64_t now);
+void handshake_input(struct transport *t, const struct wire_address *from, struct packet *packet,
+		     struct connection *c, uint64_t now);
+/* The packet bears the tag of the pending offer. False if the connection cannot open yet. */
+bool handshake_confirm(struct transport *t, struct connection *c, unsigned path, uint64_t now);
+
+static inline uint8_t *connection_reserve(struct transport *t, const struct connection *c,
+					  unsigned path, enum wire_class kind)
+{
+	return transport_reserve(t, &(struct wire_address){ c->conn.peer, (uint8_t)path, true },
+				 kind);
+}
+
+/* Takes the next packet number, and returns where the body goes. */
+static inline uint8_t *connection_header(struct connection *c, uint8_t *packet, enum opcode opcode,
+					 uint32_t tx_id)
+{
+	struct packet header = {
+		.opcode = opcode,
+		.vc = c->conn.vc,
+		.tag = c->tag,
+		.number = ++c->last_number,
+		.tx_id = tx_id,
+		.rx_id = c->peer->next_rx_id[c->conn.vc],
+	};
+
+	return packet_write_header(packet, &header);
+}
+
+static inline void connection_commit(struct transport *t, struct connection *c, uint8_t *packet,
+				     uint8_t *end)
+{
+	c->frames_sent++;
+	transport_commit(t, packet_seal(packet, end, c->peer->crc_out));
+}

@@ -1,0 +1,177 @@
+/*
+ * Opening a connection. Each side draws a nonce, and the two make the tag that every later packet
+ * bears. An opener believes the answer that echoes its nonce, and an answerer the first packet
+ * with the tag. So a stale or made-up OPEN changes nothing, and crossing OPENs need no special
+ * case.
+ */
+#include <errno.h>
+
+#include "ttpd/transport/extended/connection.h"
+
+#define REPEAT_FIRST (1 * MSEC)
+#define REPEAT_MAX   (50 * MSEC)
+/* One plain answer could be to an offer that was damaged on the way. */
+#define BASE_ANSWERS_ENOUGH 4
+/* A base peer takes the offer for an OPEN, and Tesla's module is safest with this first id. */
+#define BASE_FIRST_ID 1
+#define YIELDS_MAX    64
+
+void handshake_init(struct transport *t, struct connection *c)
+{
+	struct handshake *handshake = &c->handshake;
+
+	*handshake = (struct handshake){
+		.nonce = (uint32_t)random_next(&t->random),
+		.bindings = c->peer->bindings,
+		.remote_nonce = handshake->remote_nonce,
+		.repeat_at = NEVER,
+	};
+}
+
+static void send_offer(struct transport *t, struct connection *c, enum opcode opcode, unsigned path,
+		       struct offer offer)
+{
+	struct packet header = { .opcode = opcode, .vc = c->conn.vc };
+	struct wire_route route;
+
+	if (!peer_route(t, c->peer, &route))
+		return;
+	uint8_t *packet =
+		connection_reserve(t, c, path, opcode == OP_OPEN ? WIRE_OFFER : WIRE_CONTROL);
+
+	if (!packet)
+		return;
+	header.tx_id = header.rx_id = BASE_FIRST_ID;
+	offer.token = c->peer->token;
+	offer.max_packet = route.max_packet;
+	connection_commit(t, c, packet, offer_write(packet_write_header(packet, &header), &offer));
+}
+
+static bool has_base_connection(const struct transport *t, uint32_t node, unsigned vc)
+{
+	return table_find(t->table, node, vc, false) != NULL;
+}
+
+void handshake_offer(struct transport *t, struct connection *c, uint64_t now)
+{
+	struct handshake *handshake = &c->handshake;
+	/* An OPEN would rewind a base peer's link, whereas it ignores an opcode of ours. */
+	bool careful = c->peer->bound || has_base_connection(t, c->conn.peer, c->conn.vc);
+	struct wire_route route;
+
+	c->state = CONNECTION_OFFERING;
+	if (peer_route(t, c->peer, &route))
+		send_offer(t, c, careful ? OP_REOPEN : OP_OPEN,
+			   paths_rotate(NULL, route.paths,
+					handshake->nonce % 64 + handshake->attempts),
+			   (struct offer){ .nonce = handshake->nonce });
+	if (!handshake->attempts)
+		handshake->offered_at = now;
+	handshake->repeat_at = now + MIN(REPEAT_FIRST << MIN(handshake->attempts, 8), REPEAT_MAX);
+	handshake->attempts = handshake->attempts % 255 + 1;
+	timer_by(&t->timers, &c->conn.timer, handshake->repeat_at);
+}
+
+static bool open_with(struct transport *t, struct connection *c, struct offer offer, unsigned path,
+		      uint64_t now)
+{
+	struct peer *peer = c->peer;
+	bool same_peer = peer->bound && peer->remote_token == offer.token;
+
+	if (!same_peer && c->handshake.bindings != peer->bindings) {
+		/* It may come from an earlier life of the peer than the one that we now know. */
+		handshake_init(t, c);
+		if (c->state == CONNECTION_OFFERING)
+			handshake_offer(t, c, now);
+		t->counters[COUNT_DROP_NO_CONNECTION]++;
+		return false;
+	}
+	if (!c->conn.established && !table_establish(t, &c->conn, now)) {
+		t->yields_wanted = MIN(t->yields_wanted + 1, YIELDS_MAX);
+		t->counters[COUNT_DROP_TABLE_FULL]++;
+		return false;
+	}
+	peer_bind(t, peer, offer.token, c);
+	peer->heard_at = now;
+
+	c->state = CONNECTION_OPEN;
+	c->opened_at = now;
+	c->tag = c->handshake.nonce ^ offer.nonce;
+	c->max_packet = offer.max_packet;
+	c->last_number = FIRST_ID - 1;
+	c->handshake.remote_nonce = offer.nonce;
+	handshake_init(t, c);
+	sender_restart(&c->sender, path, now);
+	receiver_restart(&c->receiver);
+	conn_wake(t, &c->conn);
+	return true;
+}
+
+bool handshake_confirm(struct transport *t, struct connection *c, unsigned path, uint64_t now)
+{
+	return open_with(t, c, c->handshake.pending, path, now);
+}
+
+static void input_offer(struct transport *t, const struct wire_address *from, unsigned vc,
+			struct connection *c, const struct offer *offer, uint64_t now)
+{
+	struct offer answer = { .echo = offer->nonce };
+	struct peer *peer;
+
+	if (!c && !transport_peer(t, from->peer, &peer, now))
+		c = connection_add(t, peer, vc, false, now);
+	if (!c) {
+		t->counters[COUNT_DROP_TABLE_FULL]++;
+		return;
+	}
+	if (c->state == CONNECTION_OPEN && offer->nonce == c->handshake.remote_nonce) {
+		answer.nonce = c->tag ^ offer->nonce;
+	} else {
+		c->handshake.pending = *offer;
+		c->handshake.has_pending = true;
+		answer.nonce = c->handshake.nonce;
+	}
+	send_offer(t, c, OP_OPEN_ACK, from->path, answer);
+}
+
+static void input_answer(struct transport *t, const struct wire_address *from, struct connection *c,
+			 const struct offer *offer, uint64_t now)
+{
+	if (!c || c->state != CONNECTION_OFFERING || offer->echo != c->handshake.nonce) {
+		t->counters[COUNT_DROP_DUPLICATE]++;
+		return;
+	}
+	uint64_t rtt = now - c->handshake.offered_at;
+	bool timed = c->handshake.attempts == 1;
+
+	/* Offers skip the data queues of our switches, so this is the delay with no queue. */
+	if (open_with(t, c, *offer, from->path, now) && timed)
+		congestion_sample(&c->sender.cc, 0, MAX(rtt, 1), now);
+}
+
+void handshake_input(struct transport *t, const struct wire_address *from, struct packet *packet,
+		     struct connection *c, uint64_t now)
+{
+	struct offer offer;
+	int error = offer_read(&offer, &packet->body);
+
+	if (error)
+		t->counters[error == -EBADMSG ? COUNT_DROP_MALFORMED : COUNT_DROP_VERSION]++;
+	else if (packet->opcode == OP_OPEN_ACK)
+		input_answer(t, from, c, &offer, now);
+	else
+		input_offer(t, from, packet->vc, c, &offer, now);
+}
+
+bool extended_takes_base_answer(struct transport *t, uint32_t node, unsigned vc, unsigned opcode)
+{
+	if (opcode != OP_OPEN_ACK && opcode != OP_OPEN_NACK)
+		return false;
+	struct connection *c = (struct connection *)table_find(t->table, node, vc, true);
+
+	if (!c || c->state != CONNECTION_OFFERING || has_base_connection(t, node, vc))
+		return false;
+	if (++c->handshake.base_answers >= BASE_ANSWERS_ENOUGH)
+		peer_fail(t, c->peer, -EPROTONOSUPPORT);
+	return true;
+}

@@ -1,0 +1,30 @@
+noinst_LIBRARIES += libroute.a libstore.a
+libroute_a_SOURCES = \
+	fabricmgr/route/impact.c fabricmgr/route/impact.h \
+	fabricmgr/route/routes.c fabricmgr/route/routes.h \
+	fabricmgr/route/slice.c fabricmgr/route/slice.h
+libstore_a_SOURCES = \
+	fabricmgr/store/gzip.c fabricmgr/store/gzip.h \
+	fabricmgr/store/sqlite.c \
+	fabricmgr/store/store.h
+
+sbin_PROGRAMS += fabricmgr/fabricmgr
+fabricmgr_fabricmgr_SOURCES = \
+	fabricmgr/backend.c fabricmgr/backend.h \
+	fabricmgr/change.c fabricmgr/change.h \
+	fabricmgr/connection.c fabricmgr/connection.h \
+	fabricmgr/diff.c fabricmgr/diff.h \
+	fabricmgr/events.c fabricmgr/events.h \
+	fabricmgr/links.c fabricmgr/links.h \
+	fabricmgr/listen.c fabricmgr/listen.h \
+	fabricmgr/main.c \
+	fabricmgr/manager.h \
+	fabricmgr/nodes.c fabricmgr/nodes.h \
+	fabricmgr/output.c fabricmgr/output.h \
+	fabricmgr/pods.c fabricmgr/pods.h \
+	fabricmgr/report.c fabricmgr/report.h \
+	fabricmgr/state.c \
+	fabricmgr/trace.c \
+	fabricmgr/waiters.c fabricmgr/waiters.h
+fabricmgr_fabricmgr_LDADD = libroute.a libstore.a librestconf.a libmodel.a libtls.a libcommon.a \
+	$(RESTCONF_LIBS) $(ISAL_LIBS) $(SQLITE_LIBS)

@@ -78,6 +78,7 @@ void fabric_free(struct fabric *fabric)
 		free(fabric->index->ports);
 	}
 	free(fabric->index);
+	free(fabric->by_id);
 	free(fabric->pods);
 	free(fabric->nodes);
 	free(fabric->links);
@@ -173,6 +174,12 @@ const char *fabric_hint_pod(const struct fabric *fabric, const char *typed, stru
 	return suggest_text(hint);
 }
 
+static int compare_ids(const void *a, const void *b)
+{
+	return (int)(*(struct fabric_node *const *)a)->id -
+	       (int)(*(struct fabric_node *const *)b)->id;
+}
+
 static int build_index(struct fabric *fabric)
 {
 	struct fabric_index *index = fabric->index;
@@ -188,8 +195,9 @@ static int build_index(struct fabric *fabric)
 	index->ids = calloc(slots, sizeof(struct fabric_node *));
 	index->members = calloc(fabric->node_count + 1, sizeof(struct fabric_node *));
 	index->ports = calloc(2 * fabric->link_count + 1, sizeof(struct fabric_port *));
-	if (!index->pods || !index->nodes || !index->links || !index->ids || !index->members ||
-	    !index->ports)
+	fabric->by_id = calloc(fabric->node_count + 1, sizeof(struct fabric_node *));
+	if (!fabric->by_id || !index->pods || !index->nodes || !index->links || !index->ids ||
+	    !index->members || !index->ports)
 		return -ENOMEM;
 	for (uint32_t i = 0; i < fabric->pod_count; i++)
 		*name_slot(index, index->pods, fabric->pods[i].name) = &fabric->pods[i];
@@ -198,7 +206,9 @@ static int build_index(struct fabric *fabric)
 	for (uint32_t i = 0; i < fabric->node_count; i++) {
 		*name_slot(index, index->nodes, fabric->nodes[i].name) = &fabric->nodes[i];
 		*id_slot(index, fabric->nodes[i].id) = &fabric->nodes[i];
+		fabric->by_id[i] = &fabric->nodes[i];
 	}
+	qsort(fabric->by_id, fabric->node_count, sizeof(struct fabric_node *), compare_ids);
 	return 0;
 }
 
@@ -222,17 +232,21 @@ static int resolve_pods(struct fabric *fabric, struct fabric_error *error)
 						   ? hint.text
 						   : "; list the pod, or take the node out of it");
 		}
-		node->pod->member_count++;
+		if (++node->pod->member_count > POD_MEMBERS_MAX)
+			return fabric_fail(error, "pod %s has more than %u members; split it",
+					   node->pod_name, POD_MEMBERS_MAX);
 	}
 	for (uint32_t i = 0; i < fabric->pod_count; i++) {
 		fabric->pods[i].members = members;
 		members += fabric->pods[i].member_count;
 		fabric->pods[i].member_count = 0;
 	}
-	for (struct fabric_node *node = fabric->nodes; node < fabric->nodes + fabric->node_count;
-	     node++)
+	for (uint32_t i = 0; i < fabric->node_count; i++) {
+		struct fabric_node *node = fabric->by_id[i];
+
 		if (node->pod)
 			node->pod->members[node->pod->member_count++] = node;
+	}
 	return 0;
 }
 
@@ -272,11 +286,6 @@ static int resolve_end(struct fabric *fabric, struct fabric_port *port, struct f
 	return 0;
 }
 
-static bool is_unmanaged_switch(const struct fabric_node *node)
-{
-	return node->is_switch && !node->managed;
-}
-
 static int resolve_link(struct fabric *fabric, struct fabric_link *link, struct fabric_error *error)
 {
 	struct fabric_port *a = &link->ends[0], *b = &link->ends[1];
@@ -289,7 +298,8 @@ static int resolve_link(struct fabric *fabric, struct fabric_link *link, struct 
 	if (a->node == b->node)
 		return fabric_fail(at_port(error, b, "node"), "link %s joins %s to itself",
 				   link->name, a->node_name);
-	if (a->vlan != b->vlan && !is_unmanaged_switch(a->node) && !is_unmanaged_switch(b->node))
+	if (a->vlan != b->vlan && !fabric_is_unmanaged_switch(a->node) &&
+	    !fabric_is_unmanaged_switch(b->node))
 		return fabric_fail(at_port(error, b->vlan ? b : a, "vlan"),
 				   "the ends of link %s differ in their VLAN; give both the same",
 				   link->name);

@@ -9,6 +9,7 @@
 
 #define FABRIC_NAME_MAX	   63
 #define ENDPOINT_PORTS_MAX 64
+#define POD_MEMBERS_MAX	   2048
 
 /* What is wrong with a configuration. */
 struct fabric_error {
@@ -21,7 +22,7 @@ struct fabric_pod {
 	char name[FABRIC_NAME_MAX + 1];
 	bool owned;
 
-	struct fabric_node **members; /* in the file's order */
+	struct fabric_node **members; /* sorted by id */
 	uint32_t member_count;
 };
 
@@ -69,6 +70,7 @@ struct fabric {
 	struct fabric_link *links;
 	uint32_t pod_count, node_count, link_count;
 
+	struct fabric_node **by_id; /* all nodes, sorted */
 	struct fabric_index *index;
 };
 
@@ -84,6 +86,11 @@ struct fabric_node *fabric_node(const struct fabric *fabric, const char *name_or
 struct fabric_node *fabric_node_by_id(const struct fabric *fabric, uint32_t id);
 struct fabric_link *fabric_link(const struct fabric *fabric, const char *name);
 struct fabric_port *fabric_port(const struct fabric_node *node, const char *name);
+
+static inline bool fabric_is_unmanaged_switch(const struct fabric_node *node)
+{
+	return node->is_switch && !node->managed;
+}
 
 /* Whether both have an address of the same family, and so talk TTP in UDP. */
 bool fabric_over_udp(const struct fabric_node *a, const struct fabric_node *b);

@@ -32,6 +32,13 @@ struct lyd_node *model_root(const struct lyd_node *tree)
 	return NULL;
 }
 
+int model_print(const struct lyd_node *tree, char **text)
+{
+	uint32_t options = LYD_PRINT_SHRINK | LYD_PRINT_KEEPEMPTYCONT;
+
+	return lyd_print_mem(text, model_root(tree), LYD_JSON, options) ? -ENOMEM : 0;
+}
+
 struct lyd_node *model_child(const struct lyd_node *parent, const char *name)
 {
 	for (struct lyd_node *child = lyd_child(parent); child; child = child->next)

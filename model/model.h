@@ -29,6 +29,9 @@ int model_read(const struct ly_ctx *yang, const char *text, struct lyd_node **tr
 /* Sets the error's line from its path, if the text has that. */
 void model_locate(const char *text, struct fabric_error *error);
 
+/* A validated tree as a file on one line, which the caller frees. Returns 0 or -ENOMEM. */
+int model_print(const struct lyd_node *tree, char **text);
+
 /* The fabric container among the top-level nodes of a validated tree. */
 struct lyd_node *model_root(const struct lyd_node *tree);
 /* The first child of that name, or NULL. `parent` may be NULL. */

@@ -1,0 +1,335 @@
+#include "fabricmgr/backend.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/json.h"
+#include "common/util.h"
+#include "fabricmgr/events.h"
+#include "fabricmgr/output.h"
+#include "fabricmgr/pods.h"
+#include "fabricmgr/waiters.h"
+#include "model/model.h"
+
+static void fail(struct restconf_call *call, int err, const struct fabric_error *error)
+{
+	static const struct {
+		int err;
+		enum restconf_error tag;
+	} tags[] = {
+		{ -EINVAL, RESTCONF_INVALID_VALUE },
+		{ -ENOENT, RESTCONF_NOT_FOUND },
+		{ -EEXIST, RESTCONF_DATA_EXISTS },
+		{ -EBUSY, RESTCONF_IN_USE },
+	};
+	enum restconf_error tag = RESTCONF_OPERATION_FAILED;
+	char line[32] = "";
+
+	for (size_t i = 0; i < ARRAY_SIZE(tags); i++)
+		if (tags[i].err == err)
+			tag = tags[i].tag;
+	if (error->line)
+		snprintf(line, sizeof(line), "line %u: ", error->line);
+	restconf_fail(call, tag, *error->path ? error->path : NULL, "%s%s", line,
+		      *error->message ? error->message : strerror(-err));
+}
+
+static void commit_edit(void *manager, struct restconf_call *call, struct lyd_node *candidate)
+{
+	struct change change = { .tree = candidate, .how = "edit" };
+	int err = change_prepare(manager, &change);
+
+	if (!err && change.diff.count)
+		err = change_commit(manager, &change, restconf_user(call));
+	if (err)
+		fail(call, err, &change.error);
+	else
+		restconf_done(call, NULL);
+	change_free(&change);
+}
+
+static int draft_apply(struct manager *manager, struct change *change, const struct lyd_node *input)
+{
+	const char *text = model_string(input, "file");
+
+	if (!strncmp(text, "\ufeff", 3))
+		text += 3;
+	int err = model_parse(manager->yang, text, &change->tree, &change->error);
+
+	return err ? err : pods_keep_owned(manager, change, true);
+}
+
+/* Keeps the revision before the newest that was not a scheduler's. */
+static void find_undo(void *target, const struct store_revision *revision)
+{
+	if (!revision->owned_only)
+		*(uint32_t *)target = revision->number - 1;
+}
+
+static int draft_rollback(struct manager *manager, struct change *change,
+			  const struct lyd_node *input)
+{
+	uint32_t revision = model_uint(input, "revision");
+	char *text;
+
+	if (!model_child(input, "revision") &&
+	    store_history(manager->store, STORE_REVISIONS_KEPT, find_undo, &revision)) {
+		fabric_fail(&change->error, "%s", store_error(manager->store));
+		return -EIO;
+	}
+	if (!revision) {
+		fabric_fail(&change->error, "there is no %s to go back to; see the history",
+			    model_child(input, "revision") ? "revision 0"
+							   : "earlier configuration");
+		return -ENOENT;
+	}
+	int err = change_recall(manager, revision, &text, &change->error);
+
+	if (err)
+		return err;
+	snprintf(change->how, sizeof(change->how), "config-rollback to %u", revision);
+	err = model_parse(manager->yang, text, &change->tree, &change->error);
+	free(text);
+	return err ? err : pods_keep_owned(manager, change, false);
+}
+
+typedef int drafter(struct manager *manager, struct change *change, const struct lyd_node *input);
+
+/* Returns 0 once it has ended the call, or has handed it on with the output. */
+static int carry_out(struct manager *manager, struct restconf_call *call,
+		     const struct lyd_node *input, struct change *change)
+{
+	int err = change_prepare(manager, change);
+
+	if (err == -EINVAL && model_child(input, "file"))
+		model_locate(model_string(input, "file"), &change->error);
+	if (err)
+		return err;
+	output_bool(change->output, "changed", change->diff.count);
+	if (model_bool(input, "dry-run")) {
+		output_uint(change->output, "revision", manager->stored.revision);
+		restconf_done(call, change->output);
+		return 0;
+	}
+	if (!restconf_permit_change(call, change->tree)) {
+		lyd_free_all(change->output);
+		return 0;
+	}
+	if (change->diff.count)
+		err = change_commit(manager, change, restconf_user(call));
+	if (!err)
+		waiters_add(manager, call, change->output, change->plan.fabric,
+			    model_uint(input, "timeout-ms"));
+	return err;
+}
+
+static void run_change(struct manager *manager, struct restconf_call *call,
+		       const struct lyd_node *input, drafter *draft)
+{
+	struct change change = { .output = output_root(manager->yang, input->schema->name) };
+
+	snprintf(change.how, sizeof(change.how), "%s", input->schema->name);
+	int err = change.output ? draft(manager, &change, input) : -ENOMEM;
+
+	if (!err)
+		err = carry_out(manager, call, input, &change);
+	if (err) {
+		lyd_free_all(change.output);
+		fail(call, err, &change.error);
+	}
+	change_free(&change);
+}
+
+static void list_revision(void *output, const struct store_revision *revision)
+{
+	struct lyd_node *entry = output_numbered_entry(output, "entry", revision->number);
+
+	output_time(entry, "time", revision->time_ms);
+	output_string(entry, "user", revision->user);
+	output_string(entry, "summary", revision->summary);
+}
+
+static int ask_history(struct manager *manager, const struct lyd_node *input,
+		       struct lyd_node *output, struct fabric_error *error)
+{
+	int err = store_history(manager->store, model_uint(input, "limit"), list_revision, output);
+
+	if (err)
+		fabric_fail(error, "%s", store_error(manager->store));
+	return err;
+}
+
+/* Takes the text. */
+static int output_file(struct lyd_node *output, char *text)
+{
+	struct json_error error = { 0 };
+	struct json_object *document = json_parse(text, strlen(text), &error);
+	char *file = NULL;
+	bool made = document && asprintf(&file, "%s\n", json_print_pretty(document)) > 0;
+
+	if (made) {
+		output_string(output, "file", file);
+		free(file);
+	}
+	json_object_put(document);
+	free(text);
+	return made ? 0 : -ENOMEM;
+}
+
+static int ask_config(struct manager *manager, const struct lyd_node *input,
+		      struct lyd_node *output, struct fabric_error *error)
+{
+	uint32_t revision = model_child(input, "revision") ? model_uint(input, "revision")
+							   : manager->stored.revision;
+	char *text;
+	int err = change_recall(manager, revision, &text, error);
+
+	return err ? err : output_file(output, text);
+}
+
+static const struct fabric_node *named_node(const struct manager *manager,
+					    const struct lyd_node *input, const char *leaf,
+					    struct fabric_error *error)
+{
+	const char *name = model_string(input, leaf);
+	const struct fabric_node *node = fabric_node(manager->plan.fabric, name);
+	struct suggestion hint;
+
+	if (!node)
+		fabric_fail(error, "there is no node \"%.100s\"%s", name,
+			    fabric_hint_node(manager->plan.fabric, name, &hint));
+	return node;
+}
+
+static int ask_slice(struct manager *manager, const struct lyd_node *input, struct lyd_node *output,
+		     struct fabric_error *error)
+{
+	const struct fabric_node *node = named_node(manager, input, "node", error);
+	const struct slice_stamp stamp = { .store = "", .generation = manager->stored.revision };
+	struct plan plan = manager->plan;
+	struct slice slice = { 0 };
+	char *text;
+
+	if (!node)
+		return -ENOENT;
+	if (!node->managed)
+		return fabric_fail(error, "%s is unmanaged, so it has no slice", node->name);
+	plan.live = NULL;
+	int err = slice_update(&slice, &plan, node, SLICE_ALL, &stamp, &text);
+
+	slice_clear(&slice);
+	return err ? err : output_file(output, text);
+}
+
+static int ask_trace(struct manager *manager, const struct lyd_node *input, struct lyd_node *output,
+		     struct fabric_error *error)
+{
+	const struct fabric_node *from = named_node(manager, input, "from", error);
+	const struct fabric_node *to = from ? named_node(manager, input, "to", error) : NULL;
+
+	return to ? trace_paths(manager, from, to, output) : -ENOENT;
+}
+
+typedef int asker(struct manager *manager, const struct lyd_node *input, struct lyd_node *output,
+		  struct fabric_error *error);
+
+static void run_question(struct manager *manager, struct restconf_call *call,
+			 const struct lyd_node *input, asker *ask)
+{
+	struct lyd_node *output = output_root(manager->yang, input->schema->name);
+	struct fabric_error error = { 0 };
+	int err = output ? ask(manager, input, output, &error) : -ENOMEM;
+
+	if (err) {
+		lyd_free_all(output);
+		fail(call, err, &error);
+	} else {
+		restconf_done(call, output);
+	}
+}
+
+static void run_wait(struct manager *manager, struct restconf_call *call,
+		     const struct lyd_node *input)
+{
+	uint32_t since = model_uint(input, "since");
+	struct change old = { 0 };
+	char *text = NULL;
+	int err = 0;
+
+	if (since && since != manager->stored.revision)
+		err = change_recall(manager, since, &text, &old.error);
+	if (!err && text)
+		err = model_read(manager->yang, text, &old.tree, &old.plan.fabric, &old.error);
+	if (err)
+		fail(call, err, &old.error);
+	else
+		waiters_add(manager, call, output_root(manager->yang, "wait"), old.plan.fabric,
+			    model_uint(input, "timeout-ms"));
+	change_free(&old);
+	free(text);
+}
+
+/* Each row has one of the three. */
+static const struct operation {
+	const char *name;
+	drafter *draft;
+	asker *ask;
+	void (*run)(struct manager *manager, struct restconf_call *call,
+		    const struct lyd_node *input);
+} operations[] = {
+	{ "pod-create", .draft = pod_create },
+	{ "pod-delete", .draft = pod_delete },
+	{ "pod-add", .draft = pod_add },
+	{ "pod-move", .draft = pod_move },
+	{ "pod-remove", .draft = pod_remove },
+	{ "config-apply", .draft = draft_apply },
+	{ "config-rollback", .draft = draft_rollback },
+	{ "config-history", .ask = ask_history },
+	{ "config-get", .ask = ask_config },
+	{ "config-slice", .ask = ask_slice },
+	{ "trace", .ask = ask_trace },
+	{ "wait", .run = run_wait },
+	{ "events", .run = events_list },
+};
+
+static void run_operation(void *manager, struct restconf_call *call, const struct lyd_node *input)
+{
+	for (const struct operation *row = operations; row < operations + ARRAY_SIZE(operations);
+	     row++) {
+		if (strcmp(row->name, input->schema->name) != 0)
+			continue;
+		if (row->draft)
+			run_change(manager, call, input, row->draft);
+		else if (row->ask)
+			run_question(manager, call, input, row->ask);
+		else
+			row->run(manager, call, input);
+		return;
+	}
+	restconf_fail(call, RESTCONF_NOT_SUPPORTED, NULL, "the operation %s is not implemented",
+		      input->schema->name);
+}
+
+static struct restconf_running running(void *context)
+{
+	const struct manager *manager = context;
+
+	return (struct restconf_running){ manager->tree, manager->stored.revision,
+					  manager->modified };
+}
+
+static int state(void *manager, const struct lysc_node *wanted, struct lyd_node **tree)
+{
+	return state_build(manager, wanted, tree);
+}
+
+struct restconf_backend backend_of(struct manager *manager)
+{
+	return (struct restconf_backend){ .context = manager,
+					  .running = running,
+					  .state = state,
+					  .commit = commit_edit,
+					  .operation = run_operation };
+}

@@ -1,0 +1,169 @@
+#include "fabricmgr/events.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/log.h"
+#include "common/util.h"
+#include "fabricmgr/output.h"
+#include "model/model.h"
+
+/* Events are stored in batches, so that a burst of them costs one sync of the disk. */
+#define FLUSH_DELAY_MS 250
+#define RETRY_DELAY_MS 5000
+/* While the store takes none, the older half is dropped whenever this many have gathered. */
+#define PENDING_MAX 16384
+#define MESSAGE_MAX 640
+
+struct events {
+	struct event *flush;
+	struct store_event pending[PENDING_MAX]; /* each owns its subject and message */
+	unsigned count;
+	bool failing;
+};
+
+static void drop_oldest(struct events *events, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++) {
+		free((char *)events->pending[i].subject);
+		free((char *)events->pending[i].message);
+	}
+	events->count -= count;
+	memmove(events->pending, events->pending + count, events->count * sizeof(*events->pending));
+}
+
+static void flush(struct manager *manager)
+{
+	struct events *events = manager->events;
+	bool failed = events->count && store_log(manager->store, events->pending, events->count);
+
+	if (failed && !events->failing)
+		log_warning("events are not being stored: %s", store_error(manager->store));
+	events->failing = failed;
+	if (failed)
+		timer_ensure(events->flush, RETRY_DELAY_MS);
+	else
+		drop_oldest(events, events->count);
+}
+
+static void on_flush(UNUSED evutil_socket_t fd, UNUSED short what, void *manager)
+{
+	flush(manager);
+}
+
+int events_open(struct manager *manager)
+{
+	manager->events = calloc(1, sizeof(*manager->events));
+	if (!manager->events)
+		return -ENOMEM;
+	manager->events->flush = evtimer_new(manager->base, on_flush, manager);
+	return manager->events->flush ? 0 : -ENOMEM;
+}
+
+void events_close(struct manager *manager)
+{
+	struct events *events = manager->events;
+
+	if (events && events->flush) {
+		flush(manager);
+		drop_oldest(events, events->count);
+		event_free(events->flush);
+	}
+	free(events);
+}
+
+static void describe(struct lyd_node *node, const struct store_event *event)
+{
+	output_time(node, "time", event->time_ms);
+	output_string(node, "severity", event->warning ? "warning" : "info");
+	output_string(node, "kind", event->kind);
+	output_string(node, "subject", event->subject);
+	output_string(node, "message", event->message);
+}
+
+static void publish(struct manager *manager, const struct store_event *event)
+{
+	struct lyd_node *notification = output_root(manager->yang, "event");
+
+	output_uint(notification, "sequence", event->sequence);
+	describe(notification, event);
+	if (notification)
+		restconf_notify(manager->api, notification, (time_t)(event->time_ms / 1000));
+	lyd_free_all(notification);
+}
+
+void events_add(struct manager *manager, enum severity severity, const char *kind,
+		const char *subject, const char *format, ...)
+{
+	struct events *events = manager->events;
+	char text[MESSAGE_MAX];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	output_clean(text);
+	log_write(severity == EVENT_WARNING ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, "%s", text);
+
+	char *message = strdup(text), *name = strdup(subject);
+
+	if (!message || !name) {
+		free(message);
+		free(name);
+		return;
+	}
+	output_clean(name);
+	if (events->count == PENDING_MAX)
+		flush(manager);
+	if (events->count == PENDING_MAX)
+		drop_oldest(events, PENDING_MAX / 2);
+	events->pending[events->count] = (struct store_event){
+		.sequence = ++manager->stored.sequence,
+		.time_ms = wall_clock_ms(),
+		.warning = severity == EVENT_WARNING,
+		.kind = kind,
+		.subject = name,
+		.message = message,
+	};
+	publish(manager, &events->pending[events->count++]);
+	timer_ensure(events->flush, FLUSH_DELAY_MS);
+}
+
+struct listing {
+	struct lyd_node *output;
+	uint32_t after, left;
+};
+
+static void list_event(void *context, const struct store_event *event)
+{
+	struct listing *listing = context;
+
+	if (!listing->left || event->sequence <= listing->after)
+		return;
+	describe(output_numbered_entry(listing->output, "event", event->sequence), event);
+	listing->after = event->sequence;
+	listing->left--;
+}
+
+void events_list(struct manager *manager, struct restconf_call *call, const struct lyd_node *input)
+{
+	struct listing listing = { .output = output_root(manager->yang, "events"),
+				   .after = model_uint(input, "after"),
+				   .left = model_uint(input, "limit") };
+
+	if (!model_child(input, "after"))
+		listing.after = MAX(manager->stored.sequence, listing.left) - listing.left;
+	flush(manager);
+	if (store_events(manager->store, listing.after, listing.left, list_event, &listing)) {
+		lyd_free_all(listing.output);
+		restconf_fail(call, RESTCONF_OPERATION_FAILED, NULL, "%s",
+			      store_error(manager->store));
+		return;
+	}
+	for (unsigned i = 0; i < manager->events->count; i++)
+		list_event(&listing, &manager->events->pending[i]);
+	restconf_done(call, listing.output);
+}

@@ -1,0 +1,10 @@
+/* Listening sockets. Each returns one that does not block, or a negative errno once it has logged.
+ */
+#pragma once
+
+#include <sys/un.h>
+
+/* DIR/NAME with mode 0660. It replaces a dead socket, but not one that is served. */
+int listen_unix(const char *dir, const char *name, struct sockaddr_un *address);
+/* "HOST:PORT", "[IPV6]:PORT" or ":PORT". The port may be left out if `default_port` is not 0. */
+int listen_tcp(const char *where, unsigned default_port);

@@ -1,0 +1,107 @@
+#include "fabricmgr/output.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#include "model/model.h"
+
+#define NUMBER_MAX sizeof("4294967295")
+/* Under an operation, names are looked up in its output. Elsewhere this has no effect. */
+#define IN_OUTPUT 1
+
+struct lyd_node *output_root(const struct ly_ctx *yang, const char *name)
+{
+	struct lyd_node *root = NULL;
+
+	lyd_new_inner(NULL, ly_ctx_get_module_implemented(yang, MODEL_MODULE), name, 0, &root);
+	return root;
+}
+
+struct lyd_node *output_container(struct lyd_node *parent, const char *name)
+{
+	struct lyd_node *container = NULL;
+
+	if (parent)
+		lyd_new_inner(parent, NULL, name, IN_OUTPUT, &container);
+	return container;
+}
+
+struct lyd_node *output_entry(struct lyd_node *parent, const char *list, const char *key)
+{
+	struct lyd_node *entry = NULL;
+
+	if (parent)
+		lyd_new_list(parent, NULL, list, IN_OUTPUT, &entry, key);
+	return entry;
+}
+
+struct lyd_node *output_numbered_entry(struct lyd_node *parent, const char *list, uint32_t key)
+{
+	char text[NUMBER_MAX];
+
+	snprintf(text, sizeof(text), "%u", key);
+	return output_entry(parent, list, text);
+}
+
+void output_string(struct lyd_node *parent, const char *name, const char *value)
+{
+	if (parent && value && *value)
+		lyd_new_term(parent, NULL, name, value, IN_OUTPUT, NULL);
+}
+
+void output_uint(struct lyd_node *parent, const char *name, uint32_t value)
+{
+	char text[NUMBER_MAX];
+
+	snprintf(text, sizeof(text), "%u", value);
+	output_string(parent, name, text);
+}
+
+void output_bool(struct lyd_node *parent, const char *name, bool value)
+{
+	output_string(parent, name, value ? "true" : "false");
+}
+
+void output_time(struct lyd_node *parent, const char *name, uint64_t ms_since_1970)
+{
+	time_t seconds = (time_t)(ms_since_1970 / 1000);
+	struct tm parts = { 0 };
+	char text[64];
+
+	gmtime_r(&seconds, &parts);
+	size_t length = strftime(text, sizeof(text), "%FT%T", &parts);
+
+	snprintf(text + length, sizeof(text) - length, ".%03uZ", (unsigned)(ms_since_1970 % 1000));
+	output_string(parent, name, text);
+}
+
+/* The length of the UTF-8 character at `at`, or 0 if it is none that YANG text may hold. */
+static size_t character_length(const unsigned char *at)
+{
+	static const uint32_t least[] = { 0, ' ', 0xa0, 0x800, 0x10000 };
+	size_t length = *at < 0x80 ? 1 : *at < 0xc0 ? 0 : *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4;
+	uint32_t code = length == 1 ? *at : *at & (0xff >> length);
+
+	for (size_t i = 1; i < length; i++) {
+		if ((at[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (at[i] & 0x3f);
+	}
+	if (code < least[length] || code == 0x7f || code > 0x10ffff ||
+	    (code >= 0xd800 && code <= 0xdfff) || (code & 0xfffe) == 0xfffe)
+		return 0;
+	return length;
+}
+
+void output_clean(char *text)
+{
+	while (*text) {
+		size_t length = character_length((unsigned char *)text);
+
+		if (length)
+			text += length;
+		else
+			*text++ = '?';
+	}
+}

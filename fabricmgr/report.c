@@ -1,0 +1,106 @@
+#include "fabricmgr/report.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "common/frame.h"
+#include "fabricmgr/output.h"
+
+static const char *const state_names[LINK_STATE_COUNT] = {
+	[LINK_UNKNOWN] = "unknown",   [LINK_UP] = "up",
+	[LINK_STANDBY] = "standby",   [LINK_DEGRADED] = "degraded",
+	[LINK_TRAINING] = "training", [LINK_DRAINING] = "draining",
+	[LINK_DOWN] = "down",	      [LINK_REMOVED] = "removed",
+	[LINK_DISABLED] = "disabled", [LINK_MISWIRED] = "miswired",
+};
+
+const char *link_state_name(enum link_state state)
+{
+	return state_names[state];
+}
+
+/* A newer node may know more states than we do. */
+static enum link_state parse_state(const char *name)
+{
+	for (enum link_state state = 0; state < LINK_STATE_COUNT; state++)
+		if (!strcmp(name, state_names[state]))
+			return state;
+	return LINK_UNKNOWN;
+}
+
+void report_text(char *text, size_t size, struct json_object *object, const char *key,
+		 struct json_error *error)
+{
+	snprintf(text, size, "%s", json_get_string(object, key, SIZE_MAX, "", error));
+	output_clean(text);
+}
+
+#define READ_TEXT(text, object, key) report_text(text, sizeof(text), object, key, error)
+
+static void read_row(struct port_report *report, struct json_object *row, struct json_error *error)
+{
+	struct json_object *neighbour = json_get(row, "neighbour", json_type_object, error);
+	struct json_object *lldp = json_get(row, "lldp", json_type_object, error);
+
+	report->state = parse_state(json_need_string(row, "state", REPORT_TEXT_MAX, error));
+	READ_TEXT(report->reason, row, "reason");
+	READ_TEXT(report->mode, row, "mode");
+	READ_TEXT(report->neighbour.node, neighbour, "name");
+	READ_TEXT(report->neighbour.port, neighbour, "port");
+	READ_TEXT(report->neighbour.role, neighbour, "role");
+	report->neighbour.id = (uint32_t)json_get_uint(neighbour, "id", 0, NODE_ID_MAX, 0, error);
+	READ_TEXT(report->lldp.system, lldp, "system");
+	READ_TEXT(report->lldp.chassis, lldp, "chassis");
+	READ_TEXT(report->lldp.port, lldp, "port");
+}
+
+const struct port_report *report_find(const struct port_report *reports, const char *port)
+{
+	struct port_report *found;
+
+	HASH_FIND_STR(reports, port, found);
+	return found;
+}
+
+int report_apply(struct port_report **reports, const char *port, struct json_object *row,
+		 struct json_error *error)
+{
+	char name[FABRIC_NAME_MAX + 1];
+
+	if (!*port || strlen(port) > FABRIC_NAME_MAX)
+		return json_fail(error, "a port's name has 1 to %d characters", FABRIC_NAME_MAX);
+	snprintf(name, sizeof(name), "%s", port);
+	output_clean(name);
+	struct port_report *report = (struct port_report *)report_find(*reports, name);
+
+	if (!row && report) {
+		HASH_DEL(*reports, report);
+		free(report);
+	}
+	if (!row)
+		return 0;
+	if (!report) {
+		if (HASH_COUNT(*reports) == REPORT_PORTS_MAX)
+			return json_fail(error, "more than %d ports", REPORT_PORTS_MAX);
+		report = calloc(1, sizeof(*report));
+		if (!report)
+			return json_fail(error, "out of memory");
+		memcpy(report->name, name, sizeof(name));
+		HASH_ADD_STR(*reports, name, report);
+	}
+	read_row(report, row, error);
+	return json_failed(error) ? -EINVAL : 0;
+}
+
+void report_clear(struct port_report **reports)
+{
+	struct port_report *report = *reports;
+
+	HASH_CLEAR(hh, *reports);
+	while (report) {
+		struct port_report *next = report->hh.next;
+
+		free(report);
+		report = next;
+	}
+}

@@ -1,0 +1,443 @@
+/*
+ * A change can touch 100,000 rows, so they are printed straight into the message, hashed there,
+ * and taken back if the node has them already. The model allows no name that needs escaping.
+ */
+#include "fabricmgr/route/slice.h"
+
+#include <errno.h>
+#include <net/if.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/bytes.h"
+#include "common/channel.h"
+#include "common/frame.h"
+#include "common/util.h"
+
+#define CONNECTIONS_MIN 512
+
+/* A name padded with zeros, or a zero and an id. Rows are made in memcmp() order. */
+struct slice_row {
+	uint8_t key[IFNAMSIZ];
+	uint64_t hash;
+};
+
+struct writer {
+	const struct plan *plan;
+	const struct fabric_node *node;
+	char *text;
+	size_t length, room;
+	bool failed;
+
+	const struct slice_row *old, *old_end;
+	struct slice_row *rows;
+	uint32_t count;
+	size_t row_start;
+};
+
+static bool grow(struct writer *w, size_t needed)
+{
+	size_t room = 2 * (w->room + needed) + 4 * KIB;
+	char *text = w->failed ? NULL : realloc(w->text, room);
+
+	w->failed = !text;
+	if (text) {
+		w->text = text;
+		w->room = room;
+	}
+	return text;
+}
+
+static inline void put_bytes(struct writer *w, const char *bytes, size_t count)
+{
+	if (w->length + count >= w->room && !grow(w, count))
+		return;
+	memcpy(w->text + w->length, bytes, count);
+	w->length += count;
+}
+
+static inline void put(struct writer *w, const char *text)
+{
+	put_bytes(w, text, strlen(text));
+}
+
+static void put_number(struct writer *w, uint64_t number)
+{
+	char digits[20], *at = digits + sizeof(digits);
+
+	do
+		*--at = (char)('0' + number % 10);
+	while (number /= 10);
+	put_bytes(w, at, (size_t)(digits + sizeof(digits) - at));
+}
+
+/* Every value is followed by a comma. The closing bracket replaces the last. */
+static void close_with(struct writer *w, const char *bracket)
+{
+	if (!w->failed && w->text[w->length - 1] == ',')
+		w->length--;
+	put(w, bracket);
+	put(w, ",");
+}
+
+static inline void put_key(struct writer *w, const char *key)
+{
+	put(w, "\"");
+	put(w, key);
+	put(w, "\":");
+}
+
+static inline void open_member(struct writer *w, const char *key, const char *bracket)
+{
+	put_key(w, key);
+	put(w, bracket);
+}
+
+static void put_item(struct writer *w, uint64_t number)
+{
+	put_number(w, number);
+	put(w, ",");
+}
+
+static inline void put_uint(struct writer *w, const char *key, uint64_t number)
+{
+	put_key(w, key);
+	put_item(w, number);
+}
+
+static inline void put_string(struct writer *w, const char *key, const char *text)
+{
+	open_member(w, key, "\"");
+	put(w, text);
+	put(w, "\",");
+}
+
+static inline void put_bool(struct writer *w, const char *key, bool flag)
+{
+	open_member(w, key, flag ? "true," : "false,");
+}
+
+static void put_row_key(struct writer *w, const struct slice_row *row)
+{
+	put(w, "\"");
+	if (row->key[0])
+		put(w, (const char *)row->key);
+	else
+		put_number(w, get24(row->key + 1));
+	put(w, "\":");
+}
+
+/* Deletes the old rows that sort before `row`, or all that are left. */
+static void delete_before(struct writer *w, const struct slice_row *row)
+{
+	for (; w->old < w->old_end && (!row || memcmp(w->old->key, row->key, IFNAMSIZ) < 0);
+	     w->old++) {
+		put_row_key(w, w->old);
+		put(w, "null,");
+	}
+}
+
+static void begin_row(struct writer *w, const char *name, uint32_t id)
+{
+	struct slice_row *row = &w->rows[w->count];
+
+	*row = (struct slice_row){ 0 };
+	if (name)
+		memcpy(row->key, name, strnlen(name, IFNAMSIZ - 1));
+	else
+		put24(row->key + 1, id);
+	delete_before(w, row);
+	w->row_start = w->length;
+	put_row_key(w, row);
+	put(w, "{");
+}
+
+static uint64_t hash_text(const char *text, size_t length)
+{
+	uint64_t hash = length, word;
+
+	for (; length >= sizeof(word); text += sizeof(word), length -= sizeof(word)) {
+		memcpy(&word, text, sizeof(word));
+		hash = mix64(hash) ^ word;
+	}
+	word = 0;
+	memcpy(&word, text, length);
+	return mix64(hash) ^ word;
+}
+
+static void end_row(struct writer *w)
+{
+	struct slice_row *row = &w->rows[w->count++];
+
+	close_with(w, "}");
+	if (w->failed)
+		return;
+	row->hash = hash_text(w->text + w->row_start, w->length - w->row_start);
+	if (w->old == w->old_end || memcmp(w->old->key, row->key, IFNAMSIZ) != 0)
+		return;
+	if (w->old++->hash == row->hash)
+		w->length = w->row_start;
+}
+
+static uint32_t membership_of(const struct plan *plan, const struct fabric_node *node)
+{
+	return plan->membership[node - plan->fabric->nodes];
+}
+
+static void put_identity(struct writer *w, const struct fabric_node *node)
+{
+	put_string(w, "name", node->name);
+	put_uint(w, "id", node->id);
+	put_string(w, "role", node->is_switch ? "switch" : "endpoint");
+}
+
+static void write_node(struct writer *w)
+{
+	const struct fabric *fabric = w->plan->fabric;
+	const struct fabric_node *node = w->node;
+	uint32_t needed = node->pod ? node->pod->member_count * VC_COUNT : 0;
+
+	begin_row(w, "self", 0);
+	put_string(w, "fabric", fabric->name);
+	put_identity(w, node);
+	if (node->pod) {
+		put_string(w, "pod", node->pod->name);
+		put_uint(w, "membership", membership_of(w->plan, node));
+	}
+	put_uint(w, "mtu", fabric->mtu);
+	put_uint(w, "hello-ms", fabric->hello_ms);
+	put_uint(w, "misses", fabric->misses);
+	put_uint(w, "connections",
+		 node->connections ? node->connections : roundup(MAX(needed, 1), CONNECTIONS_MIN));
+	put_bool(w, "two-way", node->two_way);
+	if (node->rate_mbps)
+		put_uint(w, "rate-mbps", node->rate_mbps);
+	if (node->address[0])
+		put_string(w, "address", node->address);
+	end_row(w);
+}
+
+static void put_sources_behind(struct writer *w, const struct fabric_port *port)
+{
+	const struct fabric *fabric = w->plan->fabric;
+	bool *behind = malloc(fabric->node_count * sizeof(*behind));
+
+	if (!behind || routes_sources(w->plan->ideal, port, behind))
+		w->failed = true;
+	for (uint32_t i = 0; behind && !w->failed && i < fabric->node_count; i++)
+		if (behind[fabric->by_id[i] - fabric->nodes])
+			put_item(w, fabric->by_id[i]->id);
+	free(behind);
+}
+
+static void write_port(struct writer *w, const struct fabric_port *port)
+{
+	const struct fabric_node *far = port->far->node;
+
+	begin_row(w, port->name, 0);
+	put_uint(w, "index", port->index);
+	put_string(w, "link", port->link->name);
+	put_bool(w, "spare", port->link->spare);
+	open_member(w, "neighbour", "{");
+	put_identity(w, far);
+	put_string(w, "port", port->far->name);
+	put_bool(w, "managed", far->managed);
+	close_with(w, "}");
+	put_uint(w, "bundle", far->id);
+	if (fabric_is_unmanaged_switch(far))
+		put_uint(w, "network", routes_network(w->plan->ideal, far));
+	if (port->link->rate_mbps)
+		put_uint(w, "rate-mbps", port->link->rate_mbps);
+	if (port->vlan)
+		put_uint(w, "vlan", port->vlan);
+	if (w->node->is_switch && !(far->is_switch && far->managed)) {
+		open_member(w, "sources", "[");
+		if (far->is_switch)
+			put_sources_behind(w, port);
+		else
+			put_item(w, far->id);
+		close_with(w, "]");
+	}
+	end_row(w);
+}
+
+static void write_ports(struct writer *w)
+{
+	for (uint32_t i = 0; i < w->node->port_count; i++)
+		write_port(w, w->node->ports[i]);
+}
+
+static void put_via(struct writer *w, const struct routes *routes,
+		    const struct fabric_node *network, const struct fabric_node *to)
+{
+	struct hops exits = routes_hops(routes, network, to);
+
+	open_member(w, "via", "[");
+	for (const struct fabric_port *exit; (exit = hops_next(&exits));) {
+		if (!routes_carries(routes, exit->link))
+			continue;
+		put(w, "[");
+		put_item(w, exit->far->node->id);
+		put_item(w, exit->far->index);
+		close_with(w, "]");
+	}
+	close_with(w, "]");
+}
+
+static void write_route(struct writer *w, const struct fabric_node *to)
+{
+	const struct routes *routes = plan_routes(w->plan);
+	struct hops hops = routes_hops(routes, w->node, to);
+
+	/* This makes no loop: a node that has a live route leads only to others that have one. */
+	if (!hops.distance) {
+		routes = w->plan->ideal;
+		hops = routes_hops(routes, w->node, to);
+	}
+	if (!hops.distance)
+		return;
+	begin_row(w, NULL, to->id);
+	open_member(w, "hops", "[");
+	for (const struct fabric_port *port; (port = hops_next(&hops));) {
+		put(w, "{");
+		put_string(w, "port", port->name);
+		if (fabric_is_unmanaged_switch(port->far->node))
+			put_via(w, routes, port->far->node, to);
+		if (!w->node->is_switch) {
+			open_member(w, "reach", "[");
+			for_each_bit(bit, routes_reach(routes, port, to))
+				put_item(w, to->ports[bit]->index);
+			close_with(w, "]");
+		}
+		close_with(w, "}");
+	}
+	close_with(w, "]");
+	if (!w->node->is_switch)
+		put_uint(w, "ways", routes_ways(routes, w->node, to));
+	end_row(w);
+}
+
+static void write_routes(struct writer *w)
+{
+	const struct fabric *fabric = w->plan->fabric;
+	const struct fabric_pod *pod = w->node->pod;
+
+	for (uint32_t i = 0; w->node->is_switch && i < fabric->node_count; i++)
+		if (!fabric->by_id[i]->is_switch)
+			write_route(w, fabric->by_id[i]);
+	for (uint32_t i = 0; pod && i < pod->member_count; i++)
+		write_route(w, pod->members[i]);
+}
+
+static void write_peers(struct writer *w)
+{
+	const struct fabric_pod *pod = w->node->pod;
+
+	for (uint32_t i = 0; pod && i < pod->member_count; i++) {
+		const struct fabric_node *peer = pod->members[i];
+
+		if (peer == w->node)
+			continue;
+		begin_row(w, NULL, peer->id);
+		put_string(w, "name", peer->name);
+		put_bool(w, "managed", peer->managed);
+		put_uint(w, "membership", membership_of(w->plan, peer));
+		if (fabric_over_udp(w->node, peer))
+			put_string(w, "address", peer->address);
+		end_row(w);
+	}
+}
+
+static void write_members(struct writer *w)
+{
+	const struct fabric *fabric = w->plan->fabric;
+
+	for (uint32_t i = 0; w->node->is_switch && i < fabric->node_count; i++) {
+		if (!fabric->by_id[i]->pod)
+			continue;
+		begin_row(w, NULL, fabric->by_id[i]->id);
+		put_string(w, "pod", fabric->by_id[i]->pod_name);
+		end_row(w);
+	}
+}
+
+static const struct {
+	const char *name;
+	void (*write)(struct writer *w);
+} table_kinds[SLICE_TABLE_COUNT] = {
+	[SLICE_NODE] = { "node", write_node },		[SLICE_PORTS] = { "ports", write_ports },
+	[SLICE_ROUTES] = { "routes", write_routes },	[SLICE_PEERS] = { "peers", write_peers },
+	[SLICE_MEMBERS] = { "members", write_members },
+};
+
+static void update_table(struct writer *w, struct slice *slice, enum slice_table table)
+{
+	size_t start = w->length;
+
+	open_member(w, table_kinds[table].name, "{");
+	size_t first_row = w->length;
+
+	w->count = 0;
+	w->old = slice->rows[table];
+	w->old_end = w->old ? w->old + slice->counts[table] : NULL;
+	if (w->node)
+		table_kinds[table].write(w);
+	delete_before(w, NULL);
+	if (w->length == first_row) {
+		w->length = start;
+		return;
+	}
+	close_with(w, "}");
+	struct slice_row *rows = realloc(slice->rows[table], w->count * sizeof(*rows) + 1);
+
+	if (!rows) {
+		w->failed = true;
+		return;
+	}
+	slice->rows[table] = memcpy(rows, w->rows, w->count * sizeof(*rows));
+	slice->counts[table] = w->count;
+}
+
+int slice_update(struct slice *slice, const struct plan *plan, const struct fabric_node *node,
+		 unsigned tables, const struct slice_stamp *stamp, char **message)
+{
+	size_t most_rows = MAX(plan->fabric->node_count, node ? node->port_count : 0) + 1;
+	struct writer w = { .plan = plan, .node = node };
+
+	w.rows = malloc(most_rows * sizeof(*w.rows));
+	w.failed = !w.rows;
+	put(&w, "{");
+	put_string(&w, "type", "slice");
+	put_uint(&w, "version", MANAGER_PROTOCOL_VERSION);
+	put_string(&w, "store", stamp->store);
+	put_uint(&w, "epoch", stamp->epoch);
+	put_uint(&w, "generation", stamp->generation);
+	put_uint(&w, "base", stamp->base);
+	open_member(&w, "tables", "{");
+	size_t unchanged = w.length;
+
+	for (unsigned table = 0; w.rows && table < SLICE_TABLE_COUNT; table++)
+		if (tables >> table & 1)
+			update_table(&w, slice, table);
+	bool needed = w.length > unchanged || !stamp->base;
+
+	close_with(&w, "}}");
+	free(w.rows);
+	*message = NULL;
+	if (needed && !w.failed) {
+		w.text[w.length - 1] = '\0';
+		*message = w.text;
+		return 0;
+	}
+	free(w.text);
+	if (w.failed)
+		slice_clear(slice);
+	return w.failed ? -ENOMEM : 0;
+}
+
+void slice_clear(struct slice *slice)
+{
+	for (unsigned table = 0; table < SLICE_TABLE_COUNT; table++)
+		free(slice->rows[table]);
+	*slice = (struct slice){ 0 };
+}

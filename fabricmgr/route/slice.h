@@ -1,0 +1,51 @@
+/* A node's slice, as docs/manager-protocol.md has it, and the changes from one to the next. */
+#pragma once
+
+#include <stddef.h>
+
+#include "fabricmgr/route/routes.h"
+
+/* All that slices are cut from. */
+struct plan {
+	struct fabric *fabric;
+	uint32_t *membership; /* by node: the revision at which it joined its pod */
+	struct routes *ideal; /* as if all links worked */
+	struct routes *live;  /* NULL while they do */
+};
+
+static inline const struct routes *plan_routes(const struct plan *plan)
+{
+	return plan->live ? plan->live : plan->ideal;
+}
+
+enum slice_table {
+	SLICE_NODE,
+	SLICE_PORTS,
+	SLICE_ROUTES,
+	SLICE_PEERS,
+	SLICE_MEMBERS,
+	SLICE_TABLE_COUNT,
+};
+
+#define SLICE_ALL ((1u << SLICE_TABLE_COUNT) - 1)
+
+/* What a node was last sent: only a hash of each row. Zeroed, it is the empty slice. */
+struct slice {
+	struct slice_row *rows[SLICE_TABLE_COUNT];
+	uint32_t counts[SLICE_TABLE_COUNT];
+};
+
+struct slice_stamp {
+	const char *store;
+	uint32_t epoch;
+	uint64_t generation, base;
+};
+
+/*
+ * Brings the tables whose bits are set up to date, and gives the message that does the same for
+ * the node, which the caller frees. There is none (NULL) if nothing has changed and the base is
+ * not 0. `node` is NULL for one that is not in the fabric. On -ENOMEM the slice is cleared.
+ */
+int slice_update(struct slice *slice, const struct plan *plan, const struct fabric_node *node,
+		 unsigned tables, const struct slice_stamp *stamp, char **message);
+void slice_clear(struct slice *slice);

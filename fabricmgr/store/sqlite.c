@@ -1,0 +1,487 @@
+/*
+ * The store as one SQLite file. It uses a rollback journal, not a write-ahead log: at rest the one
+ * file is then the whole store, and no lost side file can silently take commits with it.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sqlite3.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "common/log.h"
+#include "fabricmgr/store/gzip.h"
+#include "fabricmgr/store/store.h"
+
+#define STORE_FILE     "store.db"
+#define APPLICATION_ID 1414811718 /* "TTPF" */
+#define FORMAT	       1
+/* Somebody may be taking a backup. */
+#define BUSY_TIMEOUT_MS 2000
+
+#define TEXT_OF(token) #token
+#define TEXT(macro)    TEXT_OF(macro)
+
+static const char schema[] =
+	"BEGIN;"
+	"PRAGMA application_id = " TEXT(
+		APPLICATION_ID) ";"
+				"PRAGMA user_version = " TEXT(
+					FORMAT) ";"
+						"CREATE TABLE store (identity TEXT NOT NULL, epoch "
+						"INTEGER NOT NULL,"
+						" revision INTEGER NOT NULL);"
+						"CREATE TABLE revisions (number INTEGER PRIMARY "
+						"KEY, time_ms INTEGER NOT NULL,"
+						" user TEXT NOT NULL, summary TEXT NOT NULL, "
+						"owned_only INTEGER NOT NULL,"
+						" config BLOB NOT NULL);"
+						"CREATE TABLE records (key TEXT PRIMARY KEY, value "
+						"BLOB NOT NULL);"
+						"CREATE TABLE events (sequence INTEGER PRIMARY "
+						"KEY, time_ms INTEGER NOT NULL,"
+						" warning INTEGER NOT NULL, kind TEXT NOT NULL, "
+						"subject TEXT NOT NULL,"
+						" message TEXT NOT NULL);"
+						"INSERT INTO store VALUES "
+						"(lower(hex(randomblob(8))), 0, 0);"
+						"COMMIT;";
+
+struct store {
+	sqlite3 *db;
+	int dir_fd; /* holds the lock */
+	char path[PATH_MAX];
+	char error[PATH_MAX + 320];
+};
+
+static int damaged(struct store *store, const char *cause)
+{
+	snprintf(store->error, sizeof(store->error),
+		 "the store %s is damaged (%.120s); restore it from a backup, or move it away and "
+		 "start again with --fabric FILE",
+		 store->path, cause);
+	return -EBADMSG;
+}
+
+static int failed(struct store *store, int code)
+{
+	int cause = sqlite3_system_errno(store->db);
+	bool from_system = code == SQLITE_IOERR || code == SQLITE_CANTOPEN;
+
+	if (code == SQLITE_FULL || (from_system && (cause == ENOSPC || cause == EDQUOT))) {
+		snprintf(store->error, sizeof(store->error),
+			 "the disk that holds %s is full; free some space and try again",
+			 store->path);
+		return -ENOSPC;
+	}
+	if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR)
+		return damaged(store, sqlite3_errmsg(store->db));
+	snprintf(store->error, sizeof(store->error),
+		 "cannot use the store %s: %s; check its disk and permissions, and that no other "
+		 "program holds it",
+		 store->path, from_system && cause ? strerror(cause) : sqlite3_errstr(code));
+	return code == SQLITE_NOMEM ? -ENOMEM : -EIO;
+}
+
+static int execute(struct store *store, const char *sql)
+{
+	int code = sqlite3_exec(store->db, sql, NULL, NULL, NULL);
+
+	return code == SQLITE_OK ? 0 : failed(store, code);
+}
+
+static int bind_packed(sqlite3_stmt *statement, int column, const char *text)
+{
+	size_t length;
+	void *packed = gzip_pack(text, &length);
+
+	return packed ? sqlite3_bind_blob64(statement, column, packed, length, free) : SQLITE_NOMEM;
+}
+
+typedef int row_reader(struct store *store, sqlite3_stmt *row, void *context);
+
+/*
+ * Runs one statement, and gives each row to `read`. `types` has a letter for each parameter: i for
+ * a uint32_t, l for a uint64_t, s for a string, and z for a string to store compressed.
+ */
+static int query(struct store *store, row_reader *read, void *context, const char *sql,
+		 const char *types, ...)
+{
+	sqlite3_stmt *statement = NULL;
+	int code = sqlite3_prepare_v2(store->db, sql, -1, &statement, NULL);
+	int err = 0;
+	va_list values;
+
+	va_start(values, types);
+	for (int i = 0; code == SQLITE_OK && types[i]; i++)
+		if (types[i] == 'i')
+			code = sqlite3_bind_int64(statement, i + 1, va_arg(values, uint32_t));
+		else if (types[i] == 'l')
+			code = sqlite3_bind_int64(statement, i + 1,
+						  (int64_t)va_arg(values, uint64_t));
+		else if (types[i] == 's')
+			code = sqlite3_bind_text(statement, i + 1, va_arg(values, char *), -1,
+						 NULL);
+		else
+			code = bind_packed(statement, i + 1, va_arg(values, char *));
+	va_end(values);
+	if (code == SQLITE_OK)
+		while (!err && (code = sqlite3_step(statement)) == SQLITE_ROW)
+			err = read ? read(store, statement, context) : 0;
+	if (!err && code != SQLITE_DONE)
+		err = failed(store, code);
+	sqlite3_finalize(statement);
+	return err;
+}
+
+static const char *text_at(sqlite3_stmt *row, int column)
+{
+	const char *text = (const char *)sqlite3_column_text(row, column);
+
+	return text ? text : "";
+}
+
+static uint32_t number_at(sqlite3_stmt *row, int column)
+{
+	return (uint32_t)sqlite3_column_int64(row, column);
+}
+
+/* Commits the transaction, unless `err` says that it has failed already. */
+static int finish(struct store *store, int err)
+{
+	if (!err)
+		err = execute(store, "COMMIT");
+	if (err)
+		sqlite3_exec(store->db, "ROLLBACK", NULL, NULL, NULL);
+	return err;
+}
+
+static int fail_system(struct store *store, const char *action, const char *path)
+{
+	int err = -errno;
+
+	snprintf(store->error, sizeof(store->error),
+		 "cannot %s %s: %s; give --state a directory that this user may write to", action,
+		 path, strerror(-err));
+	return err;
+}
+
+static int lock(struct store *store, const char *dir)
+{
+	if (mkdir(dir, 0700) && errno != EEXIST)
+		return fail_system(store, "create", dir);
+	store->dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (store->dir_fd < 0)
+		return fail_system(store, "open", dir);
+	if (!flock(store->dir_fd, LOCK_EX | LOCK_NB))
+		return 0;
+	if (errno != EWOULDBLOCK)
+		return fail_system(store, "lock", dir);
+	snprintf(store->error, sizeof(store->error),
+		 "the store in %s is in use by another fabricmgr; stop that one, or give this one "
+		 "another --state directory",
+		 dir);
+	return -EBUSY;
+}
+
+static int connect_to(struct store *store, const char *path)
+{
+	int code = sqlite3_open_v2(path, &store->db, SQLITE_OPEN_READWRITE, NULL);
+
+	if (code != SQLITE_OK)
+		return failed(store, code);
+	sqlite3_busy_timeout(store->db, BUSY_TIMEOUT_MS);
+	return 0;
+}
+
+/* A store gets its name only once it is complete, so an empty file there is always damage. */
+static int create(struct store *store)
+{
+	char draft[sizeof(store->path) + 4];
+
+	snprintf(draft, sizeof(draft), "%s.new", store->path);
+	int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+	if (fd < 0)
+		return fail_system(store, "create", draft);
+	close(fd);
+	int err = connect_to(store, draft);
+
+	if (!err)
+		err = execute(store, "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = FULL");
+	if (!err)
+		err = execute(store, schema);
+	sqlite3_close(store->db);
+	store->db = NULL;
+	/* The journal of a store that was moved away must not be played back into this one. */
+	unlinkat(store->dir_fd, STORE_FILE "-journal", 0);
+	if (!err && (rename(draft, store->path) || fsync(store->dir_fd)))
+		err = fail_system(store, "create", store->path);
+	if (err)
+		unlink(draft);
+	return err;
+}
+
+static int check_format(struct store *store, sqlite3_stmt *row, void *context)
+{
+	uint32_t format = number_at(row, 1);
+
+	(void)context;
+	if (number_at(row, 0) != APPLICATION_ID || !format)
+		return damaged(store, "it is empty, or no store of ours");
+	if (format == FORMAT)
+		return 0;
+	snprintf(store->error, sizeof(store->error),
+		 "the store %s has format %u, newer than the format %u that this fabricmgr reads; "
+		 "upgrade fabricmgr, or restore a backup from before the upgrade",
+		 store->path, format, FORMAT);
+	return -EPROTONOSUPPORT;
+}
+
+static int check_pages(struct store *store, sqlite3_stmt *row, void *context)
+{
+	(void)context;
+	return strcmp(text_at(row, 0), "ok") != 0 ? damaged(store, "it fails SQLite's check") : 0;
+}
+
+static int read_status(struct store *store, sqlite3_stmt *row, void *context)
+{
+	struct store_status *status = context;
+	const char *identity = text_at(row, 0);
+
+	if (strspn(identity, "0123456789abcdef") != sizeof(status->identity) - 1)
+		return damaged(store, "its identity is garbled");
+	if (number_at(row, 2) != number_at(row, 3))
+		return damaged(store, "its newest revision is missing");
+	memcpy(status->identity, identity, sizeof(status->identity) - 1);
+	status->epoch = number_at(row, 1);
+	status->revision = number_at(row, 2);
+	status->sequence = number_at(row, 4);
+	return 0;
+}
+
+static int check(struct store *store, struct store_status *status)
+{
+	char *config = NULL;
+	int err = query(store, check_format, NULL,
+			"SELECT * FROM pragma_application_id, pragma_user_version", "");
+
+	if (!err)
+		err = query(store, check_pages, NULL, "PRAGMA integrity_check(1)", "");
+	if (!err)
+		err = query(store, read_status, status,
+			    "SELECT identity, epoch, revision, (SELECT max(number) FROM revisions),"
+			    " (SELECT max(sequence) FROM events) FROM store",
+			    "");
+	if (!err && !status->identity[0])
+		err = damaged(store, "its identity is missing");
+	if (!err && status->revision)
+		err = store_config(store, status->revision, &config);
+	free(config);
+	return err;
+}
+
+/* The clock keeps the epoch growing when the store is restored from a backup. */
+static int start_epoch(struct store *store, struct store_status *status)
+{
+	uint32_t now = (uint32_t)time(NULL);
+	uint32_t epoch = now > status->epoch ? now : status->epoch + 1;
+	int err = execute(store, "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL");
+
+	if (!err)
+		err = query(store, NULL, NULL, "UPDATE store SET epoch = ?", "i", epoch);
+	if (!err)
+		status->epoch = epoch;
+	if (err != -ENOSPC)
+		return err;
+	log_warning("%s; until then the fabric is served, but cannot be changed", store->error);
+	return 0;
+}
+
+int store_open(struct store **opened, const char *dir, struct store_status *status)
+{
+	struct store *store = calloc(1, sizeof(*store));
+
+	if (!store) {
+		log_error("out of memory");
+		return -ENOMEM;
+	}
+	*status = (struct store_status){ 0 };
+	store->dir_fd = -1;
+	snprintf(store->path, sizeof(store->path), "%s/" STORE_FILE, dir);
+	int err = lock(store, dir);
+
+	if (!err && faccessat(store->dir_fd, STORE_FILE, F_OK, AT_SYMLINK_NOFOLLOW) &&
+	    errno == ENOENT)
+		err = create(store);
+	if (!err)
+		err = connect_to(store, store->path);
+	if (!err)
+		err = check(store, status);
+	if (!err)
+		err = start_epoch(store, status);
+	if (err) {
+		log_error("%s", store->error);
+		store_close(store);
+		return err;
+	}
+	*opened = store;
+	return 0;
+}
+
+void store_close(struct store *store)
+{
+	if (!store)
+		return;
+	sqlite3_close(store->db);
+	if (store->dir_fd >= 0)
+		close(store->dir_fd);
+	free(store);
+}
+
+const char *store_error(const struct store *store)
+{
+	return store->error;
+}
+
+int store_put(struct store *store, const struct store_record *record)
+{
+	return query(store, NULL, NULL, "REPLACE INTO records VALUES (?, ?)", "sz", record->key,
+		     record->value);
+}
+
+int store_commit(struct store *store, const struct store_revision *revision, const char *config,
+		 const struct store_record *record)
+{
+	int err = execute(store, "BEGIN IMMEDIATE");
+
+	if (!err)
+		err = query(store, NULL, NULL,
+			    "UPDATE store SET revision = ?1 WHERE revision = ?1 - 1", "i",
+			    revision->number);
+	if (!err && sqlite3_changes(store->db) != 1) {
+		snprintf(store->error, sizeof(store->error),
+			 "the store %s was changed by somebody else; restart fabricmgr",
+			 store->path);
+		err = -ESTALE;
+	}
+	if (!err)
+		err = query(store, NULL, NULL, "DELETE FROM revisions WHERE number <= ? - ?", "ii",
+			    revision->number, STORE_REVISIONS_KEPT);
+	if (!err)
+		err = query(store, NULL, NULL, "INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?)",
+			    "ilssiz", revision->number, revision->time_ms, revision->user,
+			    revision->summary, revision->owned_only, config);
+	if (!err)
+		err = store_put(store, record);
+	return finish(store, err);
+}
+
+static int read_packed(struct store *store, sqlite3_stmt *row, void *text)
+{
+	const void *packed = sqlite3_column_blob(row, 0);
+	int err = gzip_unpack(packed, (size_t)sqlite3_column_bytes(row, 0), text);
+
+	if (err == -EBADMSG)
+		return damaged(store, "a checksum is wrong");
+	return err ? failed(store, SQLITE_NOMEM) : 0;
+}
+
+int store_config(struct store *store, uint32_t revision, char **config)
+{
+	*config = NULL;
+	int err = query(store, read_packed, config, "SELECT config FROM revisions WHERE number = ?",
+			"i", revision);
+
+	return err || *config ? err : -ENOENT;
+}
+
+int store_get(struct store *store, const char *key, char **value)
+{
+	*value = NULL;
+	int err = query(store, read_packed, value, "SELECT value FROM records WHERE key = ?", "s",
+			key);
+
+	return err || *value ? err : -ENOENT;
+}
+
+struct visitor {
+	void (*revision)(void *context, const struct store_revision *revision);
+	void (*event)(void *context, const struct store_event *event);
+	void *context;
+};
+
+static int read_revision(struct store *store, sqlite3_stmt *row, void *context)
+{
+	const struct visitor *visitor = context;
+	const struct store_revision revision = {
+		.number = number_at(row, 0),
+		.time_ms = (uint64_t)sqlite3_column_int64(row, 1),
+		.user = text_at(row, 2),
+		.summary = text_at(row, 3),
+		.owned_only = number_at(row, 4),
+	};
+
+	(void)store;
+	visitor->revision(visitor->context, &revision);
+	return 0;
+}
+
+int store_history(struct store *store, unsigned limit,
+		  void (*visit)(void *context, const struct store_revision *revision),
+		  void *context)
+{
+	struct visitor visitor = { .revision = visit, .context = context };
+
+	return query(store, read_revision, &visitor,
+		     "SELECT number, time_ms, user, summary, owned_only FROM revisions"
+		     " WHERE number > (SELECT revision FROM store) - ? ORDER BY number",
+		     "i", limit);
+}
+
+int store_log(struct store *store, const struct store_event *events, unsigned count)
+{
+	int err = execute(store, "BEGIN IMMEDIATE");
+
+	if (!err && count)
+		err = query(store, NULL, NULL, "DELETE FROM events WHERE sequence <= ? - ?", "ii",
+			    events[count - 1].sequence, STORE_EVENTS_KEPT);
+	for (const struct store_event *event = events; !err && event < events + count; event++)
+		err = query(store, NULL, NULL, "REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?)",
+			    "ilisss", event->sequence, event->time_ms, event->warning, event->kind,
+			    event->subject, event->message);
+	return finish(store, err);
+}
+
+static int read_event(struct store *store, sqlite3_stmt *row, void *context)
+{
+	const struct visitor *visitor = context;
+	const struct store_event event = {
+		.sequence = number_at(row, 0),
+		.time_ms = (uint64_t)sqlite3_column_int64(row, 1),
+		.warning = number_at(row, 2),
+		.kind = text_at(row, 3),
+		.subject = text_at(row, 4),
+		.message = text_at(row, 5),
+	};
+
+	(void)store;
+	visitor->event(visitor->context, &event);
+	return 0;
+}
+
+int store_events(struct store *store, uint32_t after, unsigned limit,
+		 void (*visit)(void *context, const struct store_event *event), void *context)
+{
+	struct visitor visitor = { .event = visit, .context = context };
+
+	return query(store, read_event, &visitor,
+		     "SELECT * FROM events WHERE sequence > ? ORDER BY sequence LIMIT ?", "ii",
+		     after, limit);
+}

@@ -1,0 +1,17 @@
+/* Answers an operation once the nodes have applied the running configuration, or at a deadline. */
+#pragma once
+
+#include "fabricmgr/manager.h"
+
+int waiters_open(struct manager *manager);
+/* Their calls are left to restconf_free(). */
+void waiters_close(struct manager *manager);
+
+/*
+ * Takes over the call and `output`, to which it adds the grouping "progress". Endpoints that have
+ * left a pod since `before`, which is lent and may be NULL, are checked for being kept out of it.
+ */
+void waiters_add(struct manager *manager, struct restconf_call *call, struct lyd_node *output,
+		 const struct fabric *before, uint32_t timeout_ms);
+/* Call it when a node has applied something, or has left. */
+void waiters_poke(struct manager *manager);

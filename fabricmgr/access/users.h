@@ -29,6 +29,7 @@ struct user *users_find(const struct users *users, const char *name);
 bool is_user_role(enum tls_kind kind);
 /* Letters, digits and ._@- only, so that it is safe in Basic credentials, subjects and paths. */
 bool is_user_name(const char *name);
+#define NAME_RULE "a name has up to 64 letters, digits and ._@- and starts with a letter or digit"
 
 /* Hashes with a fresh salt. Returns 0 or a negative errno. */
 int password_hash(const char *password, char hash[USER_HASH_MAX + 1]);

@@ -1,0 +1,6 @@
+/* How a link's state is shown. */
+#pragma once
+
+#include "cli/output.h"
+
+enum color link_color(const char *state);

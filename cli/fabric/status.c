@@ -1,0 +1,173 @@
+/* `status`: the fabric at a glance. */
+#include <string.h>
+
+#include "cli/fabric/link.h"
+#include "cli/fabric/manager.h"
+#include "cli/fabric/names.h"
+
+#define PROBLEMS_SHOWN 10
+
+#define FIELDS \
+	"?fields=name;revision;software;pod/name;node;link(state;reason;warning);report/in-fabric"
+
+static void count(struct json_object *counts, const char *key, bool counted)
+{
+	json_set_uint(counts, key, reply_number(counts, key) + counted);
+}
+
+static void list_if(struct json_object *status, const char *list, struct json_object *entry,
+		    bool listed)
+{
+	if (listed)
+		json_object_array_add(member_of(status, list),
+				      json_object_new_string(name_of(entry)));
+}
+
+static void add_problem(struct json_object *status, const char *kind, struct json_object *entry,
+			const char *state, const char *reason)
+{
+	struct json_object *problem = json_append_object(member_of(status, "problems"));
+
+	json_set_string(problem, "kind", kind);
+	json_set_string(problem, "name", name_of(entry));
+	json_set_string(problem, "state", state);
+	json_set_string(problem, "reason", reason);
+}
+
+static void add_node(struct json_object *status, struct json_object *node)
+{
+	struct json_object *nodes = member_of(status, "nodes");
+	bool is_switch = !strcmp(reply_text(node, "role", ""), "switch");
+	bool managed = is_true(node, "managed");
+
+	count(nodes, "total", true);
+	count(nodes, is_switch ? "switches" : "endpoints", true);
+	count(nodes, "managed", managed);
+	count(nodes, "connected", is_true(node, "connected"));
+	list_if(status, "behind", node, is_true(node, "behind"));
+	list_if(status, "away", node, managed && !is_true(node, "connected"));
+	if (member_of(node, "error"))
+		add_problem(status, "node", node, "refusing its slice",
+			    reply_text(node, "error", NULL));
+}
+
+static void add_link(struct json_object *status, struct json_object *link)
+{
+	const char *state = reply_text(link, "state", "unknown");
+
+	count(member_of(status, "links"), "total", true);
+	count(member_of(status, "links"), state, true);
+	if (link_color(state) == COLOR_BAD || link_color(state) == COLOR_WARNING ||
+	    member_of(link, "warning"))
+		add_problem(status, "link", link, state,
+			    reply_text(link, "reason", reply_text(link, "warning", NULL)));
+}
+
+static struct json_object *summarise(struct json_object *state)
+{
+	static const char *const counts[] = { "total", "endpoints", "switches", "managed",
+					      "connected" };
+	static const char *const lists[] = { "behind", "away", "not-in-fabric", "problems" };
+	struct json_object *status = json_object_new_object();
+
+	json_set_string(status, "name", name_of(state));
+	json_set_uint(status, "revision", reply_number(state, "revision"));
+	json_set_string(status, "software", reply_text(state, "software", "?"));
+	json_set_uint(status, "pods", reply_length(member_of(state, "pod")));
+
+	struct json_object *nodes = json_set_object(status, "nodes");
+	struct json_object *links = json_set_object(status, "links");
+
+	for (size_t i = 0; i < ARRAY_SIZE(counts); i++)
+		count(nodes, counts[i], false);
+	count(links, "total", false);
+	count(links, "up", false);
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+		json_set_array(status, lists[i]);
+	json_for_each(node, member_of(state, "node"))
+		add_node(status, node);
+	json_for_each(link, member_of(state, "link"))
+		add_link(status, link);
+	json_for_each(report, member_of(state, "report"))
+		list_if(status, "not-in-fabric", report, !is_true(report, "in-fabric"));
+	json_set_bool(status, "healthy",
+		      !reply_length(member_of(status, "behind")) &&
+			      !reply_length(member_of(status, "away")) &&
+			      !reply_length(member_of(status, "problems")));
+	return status;
+}
+
+static void print_link_counts(struct json_object *links)
+{
+	char text[512] = "";
+	size_t used = 0;
+
+	json_object_object_foreach(links, state, number)
+		if (strcmp(state, "total") != 0 && used < sizeof(text))
+			used += (size_t)snprintf(text + used, sizeof(text) - used, "%s%s %s",
+						 used ? ", " : "", json_object_get_string(number),
+						 state);
+	cli_print("links    %s: %s", reply_text(links, "total", "0"), text);
+}
+
+static void print_names(struct json_object *status, const char *list, const char *label,
+			enum color color, const char *remark)
+{
+	if (reply_length(member_of(status, list)))
+		cli_print_color(color, "%-8s %s (%s)", label, names_fold(member_of(status, list)),
+				remark);
+}
+
+static int print_status(struct json_object *status)
+{
+	struct json_object *nodes = member_of(status, "nodes");
+	struct json_object *problems = member_of(status, "problems");
+	bool healthy = is_true(status, "healthy");
+
+	cli_print_color(healthy ? COLOR_GOOD : COLOR_WARNING, "fabric   %s: %s", name_of(status),
+			healthy ? "healthy" : "needs attention");
+	cli_print("manager  %s, revision %s", reply_text(status, "software", ""),
+		  reply_text(status, "revision", ""));
+	cli_print("nodes    %s: %s endpoint%s, %s switch%s; %s of %s managed are connected",
+		  reply_text(nodes, "total", ""), reply_text(nodes, "endpoints", ""),
+		  reply_number(nodes, "endpoints") == 1 ? "" : "s",
+		  reply_text(nodes, "switches", ""),
+		  reply_number(nodes, "switches") == 1 ? "" : "es",
+		  reply_text(nodes, "connected", ""), reply_text(nodes, "managed", ""));
+	print_link_counts(member_of(status, "links"));
+	cli_print("pods     %s", reply_text(status, "pods", ""));
+	print_names(status, "away", "away", COLOR_BAD, "not connected to the manager");
+	print_names(status, "behind", "behind", COLOR_WARNING,
+		    "not known to have the current configuration");
+	print_names(status, "not-in-fabric", "new", COLOR_NONE,
+		    "connected, but not in the fabric; see 'ttpcli topo discover'");
+	for (size_t i = 0; i < MIN(reply_length(problems), PROBLEMS_SHOWN); i++) {
+		struct json_object *problem = json_object_array_get_idx(problems, i);
+		const char *reason = reply_text(problem, "reason", "");
+
+		cli_print_color(COLOR_BAD, "%-8s %s is %s%s%s", reply_text(problem, "kind", ""),
+				name_of(problem), reply_text(problem, "state", ""),
+				*reason ? ": " : "", reason);
+	}
+	if (reply_length(problems) > PROBLEMS_SHOWN)
+		cli_print("and %zu more; see 'ttpcli link list' and 'ttpcli node list'",
+			  reply_length(problems) - PROBLEMS_SHOWN);
+	return CLI_OK;
+}
+
+static int run_status(struct cli *cli, UNUSED int argc, UNUSED char **argv)
+{
+	struct json_object *state = manager_get(cli, CLIENT_STATE FIELDS);
+	struct json_object *status = state ? summarise(state) : NULL;
+
+	json_object_put(state);
+	return manager_show(cli, status, print_status);
+}
+
+static const struct command commands[] = {
+	{ .words = "status",
+	  .run = run_status,
+	  .help = "Show the fabric at a glance",
+	  .flags = MANAGER_COMMAND },
+};
+REGISTER_COMMANDS(commands)

@@ -1,0 +1,135 @@
+#include "xdp/hook.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <linux/if_link.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/log.h"
+
+__asm__(".pushsection .rodata\n"
+	".balign 8\n"
+	"steer_object: .incbin \"xdp/steer.bpf.o\"\n"
+	"steer_object_end:\n"
+	".popsection");
+extern const char steer_object[] __attribute__((visibility("hidden")));
+extern const char steer_object_end[] __attribute__((visibility("hidden")));
+
+struct hook {
+	struct bpf_object *object;
+	int link, sockets, address, arrivals;
+	bool native;
+};
+
+static const uint32_t only_key = 0;
+
+/* Our own messages name the remedy; libbpf's are for whoever debugs. */
+static int __attribute__((format(printf, 2, 0)))
+log_libbpf(enum libbpf_print_level level, const char *format, va_list args)
+{
+	char text[1024];
+
+	if (level != LIBBPF_WARN)
+		return 0;
+	vsnprintf(text, sizeof(text), format, args);
+	log_debug("%s", text);
+	return 0;
+}
+
+static int load(struct hook *hook)
+{
+	size_t size = (uintptr_t)steer_object_end - (uintptr_t)steer_object;
+
+	libbpf_set_print(log_libbpf);
+	hook->object = bpf_object__open_mem(steer_object, size, NULL);
+	if (!hook->object)
+		return -errno;
+
+	int err = bpf_object__load(hook->object);
+
+	if (err)
+		return err;
+	hook->sockets = bpf_object__find_map_fd_by_name(hook->object, "sockets");
+	hook->address = bpf_object__find_map_fd_by_name(hook->object, "address");
+	hook->arrivals = bpf_object__find_map_fd_by_name(hook->object, "arrivals");
+	return 0;
+}
+
+static int link_program(struct hook *hook, unsigned ifindex, bool native)
+{
+	int program = bpf_program__fd(bpf_object__next_program(hook->object, NULL));
+	LIBBPF_OPTS(bpf_link_create_opts, options,
+		    .flags = native ? XDP_FLAGS_DRV_MODE : XDP_FLAGS_SKB_MODE);
+
+	hook->native = native;
+	hook->link = bpf_link_create(program, (int)ifindex, BPF_XDP, &options);
+	/* A program in the other of the two modes gives EEXIST. */
+	if (hook->link == -EEXIST)
+		return -EBUSY;
+	return hook->link < 0 ? hook->link : 0;
+}
+
+int hook_attach(struct hook **attached, unsigned ifindex, bool generic)
+{
+	struct hook *hook = calloc(1, sizeof(*hook));
+
+	if (!hook)
+		return -ENOMEM;
+	hook->link = -1;
+
+	int err = load(hook);
+
+	if (!err) {
+		err = link_program(hook, ifindex, !generic);
+		/* Drivers refuse in many ways: no support, the MTU, too few queues. */
+		if (err && err != -EBUSY && !generic)
+			err = link_program(hook, ifindex, false);
+	}
+	if (err) {
+		hook_detach(hook);
+		return err;
+	}
+	*attached = hook;
+	return 0;
+}
+
+void hook_detach(struct hook *hook)
+{
+	if (!hook)
+		return;
+	if (hook->link >= 0)
+		close(hook->link);
+	bpf_object__close(hook->object);
+	free(hook);
+}
+
+bool hook_is_native(const struct hook *hook)
+{
+	return hook->native;
+}
+
+int hook_set_socket(struct hook *hook, uint32_t queue, int socket)
+{
+	return bpf_map_update_elem(hook->sockets, &queue, &socket, BPF_ANY);
+}
+
+int hook_set_address(struct hook *hook, const struct steer_address *address)
+{
+	return bpf_map_update_elem(hook->address, &only_key, address, BPF_ANY);
+}
+
+uint64_t hook_arrivals(const struct hook *hook)
+{
+	int cpus = libbpf_num_possible_cpus();
+	uint64_t *counts = cpus > 0 ? calloc((size_t)cpus, sizeof(*counts)) : NULL;
+	uint64_t total = 0;
+
+	if (counts && bpf_map_lookup_elem(hook->arrivals, &only_key, counts) == 0)
+		for (int cpu = 0; cpu < cpus; cpu++)
+			total += counts[cpu];
+	free(counts);
+	return total;
+}

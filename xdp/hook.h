@@ -1,0 +1,27 @@
+/*
+ * Our XDP program on one interface. It is held by a descriptor and never pinned, so it goes with
+ * the process, however that ends.
+ *
+ * Attaching resets the queues of many NICs. So a hook outlives the sockets that are bound to it.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "xdp/steer.h"
+
+struct hook;
+
+/*
+ * Attaches in the driver or else, and with `generic` only, above it.
+ * -EBUSY: the interface has another program, which stays.
+ */
+int hook_attach(struct hook **attached, unsigned ifindex, bool generic);
+void hook_detach(struct hook *hook);
+
+bool hook_is_native(const struct hook *hook);
+int hook_set_socket(struct hook *hook, uint32_t queue, int socket);
+int hook_set_address(struct hook *hook, const struct steer_address *address);
+/* Frames of ours that reached the interface, whether or not a ring had room for them. */
+uint64_t hook_arrivals(const struct hook *hook);

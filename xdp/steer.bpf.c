@@ -1,0 +1,119 @@
+/* Hands TTPoE frames and hellos to the socket of their queue, and all else to the kernel. */
+#include <linux/bpf.h>
+#include <linux/if_ether.h>
+#include <linux/in.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+#include <linux/udp.h>
+
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+#include "common/frame.h"
+#include "xdp/steer.h"
+
+#define IP_FRAGMENT_BITS 0x3fff
+
+struct {
+	__uint(type, BPF_MAP_TYPE_XSKMAP);
+	__uint(max_entries, STEER_QUEUES_MAX);
+	__type(key, __u32);
+	__type(value, __u32);
+} sockets SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct steer_address);
+} address SEC(".maps");
+
+/* Counted ahead of any ring, so that a busy host is not taken for a bad cable. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u64);
+} arrivals SEC(".maps");
+
+struct vlan_tag {
+	__be16 control, ethertype;
+};
+
+static __always_inline const struct steer_address *own_address(__u32 version)
+{
+	const __u32 first = 0;
+	const struct steer_address *own = bpf_map_lookup_elem(&address, &first);
+
+	return own && own->version == version ? own : 0;
+}
+
+static __always_inline int is_our_ipv4(const struct iphdr *ip, const void *end)
+{
+	const struct udphdr *udp = (const void *)(ip + 1);
+
+	if ((const void *)(udp + 1) > end || ip->ihl != 5 || ip->protocol != IPPROTO_UDP ||
+	    ip->frag_off & bpf_htons(IP_FRAGMENT_BITS) || udp->dest != bpf_htons(TTP_UDP_PORT))
+		return 0;
+
+	const struct steer_address *own = own_address(4);
+
+	return own && ip->daddr == own->words[0];
+}
+
+static __always_inline int is_our_ipv6(const struct ipv6hdr *ip, const void *end)
+{
+	const struct udphdr *udp = (const void *)(ip + 1);
+
+	if ((const void *)(udp + 1) > end || ip->nexthdr != IPPROTO_UDP ||
+	    udp->dest != bpf_htons(TTP_UDP_PORT))
+		return 0;
+
+	const struct steer_address *own = own_address(6);
+	const __be32 *to = ip->daddr.in6_u.u6_addr32;
+
+	return own && to[0] == own->words[0] && to[1] == own->words[1] && to[2] == own->words[2] &&
+	       to[3] == own->words[3];
+}
+
+static __always_inline int is_ours(const struct ethhdr *ethernet, const void *end)
+{
+	const void *next = ethernet + 1;
+
+	if (next > end)
+		return 0;
+
+	__be16 ethertype = ethernet->h_proto;
+
+	if (ethertype == bpf_htons(ETH_P_8021Q)) {
+		const struct vlan_tag *tag = next;
+
+		next = tag + 1;
+		if (next > end)
+			return 0;
+		ethertype = tag->ethertype;
+	}
+	if (ethertype == bpf_htons(ETH_P_IP))
+		return is_our_ipv4(next, end);
+	if (ethertype == bpf_htons(ETH_P_IPV6))
+		return is_our_ipv6(next, end);
+	return ethertype == bpf_htons(ETHERTYPE_TTP) || ethertype == bpf_htons(ETHERTYPE_HELLO);
+}
+
+/* Aware of fragments only so that it attaches natively to an interface with a jumbo MTU. */
+SEC("xdp.frags") int ttp_steer(struct xdp_md *frame)
+{
+	const __u32 first = 0;
+
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives the bounds as integers */
+	if (!is_ours((const void *)(long)frame->data, (const void *)(long)frame->data_end))
+		return XDP_PASS;
+
+	__u64 *count = bpf_map_lookup_elem(&arrivals, &first);
+
+	if (count)
+		*count += 1;
+	return (int)bpf_redirect_map(&sockets, frame->rx_queue_index, XDP_PASS);
+}
+
+char program_license[] SEC("license") = "BSD-2-Clause";

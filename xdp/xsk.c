@@ -1,0 +1,290 @@
+/* The AF_XDP backend: one UMEM for the port, a socket for each receive queue, one send ring. */
+#include <errno.h>
+#include <linux/if_ether.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <xdp/xsk.h>
+
+#include "common/util.h"
+#include "xdp/ethtool.h"
+#include "xdp/nic.h"
+
+#define CHUNK_SMALL 2048u
+#define CHUNK_LARGE 4096u
+/* The kernel's headroom, the Ethernet header and a tag. */
+#define CHUNK_OVERHEAD (XDP_PACKET_HEADROOM + ETH_HLEN + 4)
+/* Receive buffers beyond the NIC's own ring: for the port, and at least for each queue. */
+#define RX_BUFFERS	 2048u
+#define RX_BUFFERS_QUEUE 512u
+
+struct queue {
+	struct xsk_socket *socket;
+	struct xsk_ring_cons rx, completion;
+	struct xsk_ring_prod fill;
+};
+
+struct xsk_nic {
+	struct nic nic;
+	struct xsk_umem *umem;
+	uint8_t *memory;
+	size_t size;
+	uint32_t chunk;
+	uint32_t rx_buffers; /* of each queue */
+	struct xsk_ring_prod tx;
+	int tx_fd;
+	unsigned turn;		   /* the queue that was read last */
+	uint32_t lent_first, lent; /* its descriptors that the user holds */
+	struct queue queues[];
+};
+
+static struct xsk_nic *xsk_of(const struct nic *nic)
+{
+	return container_of(nic, struct xsk_nic, nic);
+}
+
+static unsigned xsk_receive(struct nic *nic, struct nic_frame *frames)
+{
+	struct xsk_nic *xsk = xsk_of(nic);
+
+	for (unsigned tried = 0; tried < nic->queues; tried++) {
+		xsk->turn = xsk->turn + 1 < nic->queues ? xsk->turn + 1 : 0;
+
+		struct queue *queue = &xsk->queues[xsk->turn];
+
+		xsk->lent = xsk_ring_cons__peek(&queue->rx, NIC_BATCH, &xsk->lent_first);
+		for (uint32_t i = 0; i < xsk->lent; i++) {
+			const struct xdp_desc *desc =
+				xsk_ring_cons__rx_desc(&queue->rx, xsk->lent_first + i);
+
+			frames[i] = (struct nic_frame){ xsk->memory + desc->addr, desc->len };
+			__builtin_prefetch(frames[i].data);
+		}
+		if (xsk->lent)
+			return xsk->lent;
+		/* A zero-copy driver that ran out of buffers waits to be told of new ones. */
+		if (nic->mode == NIC_ZERO_COPY && xsk_ring_prod__needs_wakeup(&queue->fill))
+			recv(xsk_socket__fd(queue->socket), NULL, 0, MSG_DONTWAIT);
+	}
+	return 0;
+}
+
+static void xsk_release(struct nic *nic)
+{
+	struct xsk_nic *xsk = xsk_of(nic);
+	struct queue *queue = &xsk->queues[xsk->turn];
+	uint32_t at = 0;
+
+	/* Never short of room: see ring_size(). */
+	xsk_ring_prod__reserve(&queue->fill, xsk->lent, &at);
+	for (uint32_t i = 0; i < xsk->lent; i++) {
+		uint64_t address = xsk_ring_cons__rx_desc(&queue->rx, xsk->lent_first + i)->addr;
+
+		*xsk_ring_prod__fill_addr(&queue->fill, at + i) =
+			address & ~(uint64_t)(xsk->chunk - 1);
+	}
+	xsk_ring_cons__release(&queue->rx, xsk->lent);
+	xsk_ring_prod__submit(&queue->fill, xsk->lent);
+}
+
+static void submit_batch(struct xsk_nic *xsk)
+{
+	struct nic *nic = &xsk->nic;
+	uint32_t at = 0;
+
+	/* The ring is larger than NIC_TX_DEPTH, so it has room. */
+	xsk_ring_prod__reserve(&xsk->tx, nic->batched, &at);
+	for (unsigned i = 0; i < nic->batched; i++)
+		*xsk_ring_prod__tx_desc(&xsk->tx, at + i) = (struct xdp_desc){
+			.addr = (uint64_t)(nic->batch[i].data - xsk->memory),
+			.len = nic->batch[i].length,
+		};
+	xsk_ring_prod__submit(&xsk->tx, nic->batched);
+	nic->batched = 0;
+}
+
+static void collect_completions(struct xsk_nic *xsk)
+{
+	struct xsk_ring_cons *ring = &xsk->queues[0].completion;
+	uint32_t at = 0, count;
+
+	while ((count = xsk_ring_cons__peek(ring, NIC_TX_DEPTH, &at))) {
+		for (uint32_t i = 0; i < count; i++)
+			nic_give_back(&xsk->nic,
+				      xsk->memory + *xsk_ring_cons__comp_addr(ring, at + i));
+		xsk_ring_cons__release(ring, count);
+		xsk->nic.in_flight -= count;
+	}
+}
+
+static uint32_t unsent(const struct xsk_nic *xsk)
+{
+	return xsk->tx.cached_prod - __atomic_load_n(xsk->tx.consumer, __ATOMIC_ACQUIRE);
+}
+
+static void kick(struct xsk_nic *xsk)
+{
+	if (send(xsk->tx_fd, NULL, 0, MSG_DONTWAIT) == 0)
+		return;
+	if (errno == EBUSY)
+		xsk->nic.tx_refused++;
+	else if (errno == ENXIO)
+		xsk->nic.gone = true;
+}
+
+static bool xsk_flush(struct nic *nic)
+{
+	struct xsk_nic *xsk = xsk_of(nic);
+
+	if (nic->batched)
+		submit_batch(xsk);
+
+	uint32_t left = unsent(xsk);
+
+	if (nic->mode == NIC_ZERO_COPY) {
+		if (xsk_ring_prod__needs_wakeup(&xsk->tx))
+			kick(xsk);
+	} else {
+		/* A call copies 32 frames at most, and stops at one that the driver refuses. */
+		for (uint32_t before = 0; left && left != before; left = unsent(xsk)) {
+			before = left;
+			kick(xsk);
+		}
+	}
+	collect_completions(xsk);
+	return !left;
+}
+
+static int xsk_fd(const struct nic *nic, unsigned queue)
+{
+	return xsk_socket__fd(xsk_of(nic)->queues[queue].socket);
+}
+
+static void xsk_drops(struct nic *nic, struct nic_drops *drops)
+{
+	for (unsigned queue = 0; queue < nic->queues; queue++) {
+		struct xdp_statistics kernel;
+		socklen_t size = sizeof(kernel);
+
+		if (getsockopt(xsk_fd(nic, queue), SOL_XDP, XDP_STATISTICS, &kernel, &size))
+			continue;
+		drops->rx_ring_full += kernel.rx_ring_full;
+		drops->rx_no_buffer += kernel.rx_dropped;
+		drops->tx_invalid += kernel.tx_invalid_descs;
+	}
+}
+
+static void xsk_close(struct nic *nic)
+{
+	struct xsk_nic *xsk = xsk_of(nic);
+
+	for (unsigned queue = nic->queues; queue-- > 0;)
+		xsk_socket__delete(xsk->queues[queue].socket);
+	xsk_umem__delete(xsk->umem);
+	if (xsk->memory != MAP_FAILED)
+		munmap(xsk->memory, xsk->size);
+	free(xsk);
+}
+
+static const struct nic_backend xsk_backend = {
+	xsk_receive, xsk_release, xsk_flush, xsk_fd, xsk_drops, xsk_close,
+};
+
+/* Twice the buffers, because the kernel is late to say which fill entries it has taken. */
+static uint32_t ring_size(uint32_t buffers)
+{
+	uint32_t size = 1;
+
+	while (size < 2 * buffers)
+		size *= 2;
+	return size;
+}
+
+static int create_umem(struct xsk_nic *xsk)
+{
+	struct xsk_umem_config config = {
+		.fill_size = ring_size(xsk->rx_buffers),
+		.comp_size = ring_size(NIC_TX_DEPTH),
+		.frame_size = xsk->chunk,
+	};
+
+	xsk->size = (NIC_TX_BUFFERS + (size_t)xsk->nic.queues * xsk->rx_buffers) * xsk->chunk;
+	xsk->memory =
+		mmap(NULL, xsk->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (xsk->memory == MAP_FAILED)
+		return -errno;
+	madvise(xsk->memory, xsk->size, MADV_HUGEPAGE);
+	return xsk_umem__create(&xsk->umem, xsk->memory, xsk->size, &xsk->queues[0].fill,
+				&xsk->queues[0].completion, &config);
+}
+
+static int bind_queue(struct xsk_nic *xsk, const char *name, unsigned number, struct hook *hook)
+{
+	struct queue *queue = &xsk->queues[number];
+	/* With neither of XDP_COPY and XDP_ZEROCOPY, the kernel tries zero copy first. */
+	struct xsk_socket_config config = {
+		.rx_size = ring_size(xsk->rx_buffers),
+		.tx_size = ring_size(NIC_TX_DEPTH),
+		.libxdp_flags = XSK_LIBXDP_FLAGS__INHIBIT_PROG_LOAD,
+		.bind_flags = XDP_USE_NEED_WAKEUP | (hook_is_native(hook) ? 0 : XDP_COPY),
+	};
+	uint64_t first = NIC_TX_BUFFERS + (uint64_t)number * xsk->rx_buffers;
+	uint32_t at = 0;
+	int err = xsk_socket__create_shared(&queue->socket, name, number, xsk->umem, &queue->rx,
+					    number ? NULL : &xsk->tx, &queue->fill,
+					    &queue->completion, &config);
+
+	if (err)
+		return err;
+	xsk_ring_prod__reserve(&queue->fill, xsk->rx_buffers, &at);
+	for (uint32_t i = 0; i < xsk->rx_buffers; i++)
+		*xsk_ring_prod__fill_addr(&queue->fill, at + i) = (first + i) * xsk->chunk;
+	xsk_ring_prod__submit(&queue->fill, xsk->rx_buffers);
+	return hook_set_socket(hook, number, xsk_socket__fd(queue->socket));
+}
+
+static enum nic_mode real_mode(int socket, const struct hook *hook)
+{
+	struct xdp_options options = { 0 };
+	socklen_t size = sizeof(options);
+
+	getsockopt(socket, SOL_XDP, XDP_OPTIONS, &options, &size);
+	if (options.flags & XDP_OPTIONS_ZEROCOPY)
+		return NIC_ZERO_COPY;
+	return hook_is_native(hook) ? NIC_NATIVE : NIC_GENERIC;
+}
+
+int nic_open_xdp(struct nic **opened, const struct nic_request *request, struct hook *hook)
+{
+	unsigned queues = ethtool_rx_queues(request->name);
+
+	if (queues > NIC_QUEUES_MAX)
+		return -E2BIG;
+
+	struct xsk_nic *xsk = calloc(1, sizeof(*xsk) + queues * sizeof(xsk->queues[0]));
+
+	if (!xsk)
+		return -ENOMEM;
+	xsk->nic.backend = &xsk_backend;
+	xsk->nic.promiscuous = -1;
+	xsk->nic.queues = queues;
+	xsk->chunk = request->mtu + CHUNK_OVERHEAD <= CHUNK_SMALL ? CHUNK_SMALL : CHUNK_LARGE;
+	xsk->nic.mtu = MIN(xsk->chunk - CHUNK_OVERHEAD, NIC_MTU_MAX);
+	xsk->rx_buffers =
+		ethtool_rx_ring(request->name) + MAX(RX_BUFFERS / queues, RX_BUFFERS_QUEUE);
+
+	int err = create_umem(xsk);
+
+	if (!err)
+		err = nic_init(&xsk->nic, request->ifindex, xsk->memory, xsk->chunk);
+	for (unsigned queue = 0; !err && queue < queues; queue++)
+		err = bind_queue(xsk, request->name, queue, hook);
+	if (err) {
+		nic_close(&xsk->nic);
+		return err;
+	}
+	xsk->tx_fd = xsk_fd(&xsk->nic, 0);
+	xsk->nic.mode = real_mode(xsk->tx_fd, hook);
+	*opened = &xsk->nic;
+	return 0;
+}

@@ -1,0 +1,43 @@
+sbin_PROGRAMS += ttpd/ttpd
+noinst_LIBRARIES += libnode.a
+
+# What does no I/O of its own, so that unit tests can link it.
+libnode_a_SOURCES = \
+	ttpd/address.h \
+	ttpd/link/bundle.c ttpd/link/bundle.h \
+	ttpd/link/hello.c ttpd/link/hello.h \
+	ttpd/link/link.c ttpd/link/link.h \
+	ttpd/link/lldp.c ttpd/link/lldp.h \
+	ttpd/path_map.c ttpd/path_map.h \
+	ttpd/port/capture.c ttpd/port/capture.h \
+	ttpd/port/counters.h \
+	ttpd/port/envelope.c ttpd/port/envelope.h \
+	ttpd/port/outlook.h \
+	ttpd/port/pacer.h \
+	ttpd/port/port.c ttpd/port/port.h \
+	ttpd/port/ports.c ttpd/port/ports.h \
+	ttpd/port/queues.c ttpd/port/queues.h \
+	ttpd/settings.c ttpd/settings.h \
+	ttpd/slice.c ttpd/slice.h \
+	ttpd/switch/switch.c ttpd/switch/switch.h \
+	ttpd/tables.c ttpd/tables.h
+libcommon_a_SOURCES += common/capture.h
+
+ttpd_ttpd_SOURCES = \
+	ttpd/arguments.c \
+	ttpd/control.c ttpd/control.h \
+	ttpd/daemon.c ttpd/daemon.h \
+	ttpd/datapath.c ttpd/datapath.h \
+	ttpd/discovery.c ttpd/discovery.h \
+	ttpd/idle.c ttpd/idle.h \
+	ttpd/interfaces.c ttpd/interfaces.h \
+	ttpd/main.c \
+	ttpd/manager_link.c ttpd/manager_link.h \
+	ttpd/netlink.c ttpd/netlink.h \
+	ttpd/report.c ttpd/report.h \
+	ttpd/routing.c ttpd/routing.h \
+	ttpd/stored.c ttpd/stored.h \
+	ttpd/tap.c ttpd/tap.h \
+	ttpd/worker.c ttpd/worker.h
+ttpd_ttpd_LDADD = libnode.a libnic.a libtls.a $(ENDPOINT_LIBS) \
+	$(BPF_LIBS) $(EVENT_LIBS) $(JSON_LIBS) $(MNL_LIBS) $(OPENSSL_LIBS)

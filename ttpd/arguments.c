@@ -1,0 +1,168 @@
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/channel.h"
+#include "common/rundir.h"
+#include "config.h"
+#include "ttpd/settings.h"
+#include "ttpd/transport/report.h"
+
+#define GO_ON	   (-1)
+#define EXIT_USAGE 2
+
+static const char help[] =
+	"Usage: ttpd --id N --port IF [--port IF]... [OPTION]...\n"
+	"       ttpd --config FILE [OPTION]...\n"
+	"       ttpd --slice FILE [OPTION]...\n"
+	"\n"
+	"The TTPoE endpoint and switch of ttp-fabric.\n"
+	"\n"
+	"A standalone endpoint, with no manager and no pods:\n"
+	"  --id N               its id, from 1 to 16777215\n"
+	"  --port IF[,vlan=N][,rate-mbps=N]\n"
+	"                       an interface to use, its 802.1Q tag and its rate\n"
+	"  --address IP/LENGTH  talk over UDP; each peer is at the prefix plus its id\n"
+	"\n"
+	"A node of a fabric:\n"
+	"  --config FILE        its name and its manager, in JSON\n"
+	"  --slice FILE         run with no manager, from `ttpcli config slice`\n"
+	"\n"
+	"Options:\n"
+	"  --connections N      the size of the connection table (512)\n"
+	"  --two-way            make that table 2-way associative, as in Tesla's hardware\n"
+	"  --base-only          be a plain TTPoE peer that offers no extension\n"
+	"  --rate-mbps N        a cap on all that the node sends\n"
+	"  --io MODE            auto (the best XDP mode), generic, or packet (AF_PACKET)\n"
+	"  --log-level LEVEL    error, warning, info or debug\n"
+	"  -h, --help           show this help\n"
+	"  -V, --version        show the version\n"
+	"\n"
+	"It stays in the foreground, logs to standard error, and listens on\n"
+	"$TTP_RUNDIR/" TTPD_SOCKET " (default " RUNDIR_DEFAULT ").\n";
+
+enum {
+	OPT_ID,
+	OPT_PORT,
+	OPT_ADDRESS,
+	OPT_CONFIG,
+	OPT_SLICE,
+	OPT_CONNECTIONS,
+	OPT_TWO_WAY,
+	OPT_BASE_ONLY,
+	OPT_RATE,
+	OPT_IO,
+	OPT_LOG_LEVEL,
+	OPT_COUNT,
+};
+
+static const struct option options[] = {
+	{ "id", required_argument, NULL, OPT_ID },
+	{ "port", required_argument, NULL, OPT_PORT },
+	{ "address", required_argument, NULL, OPT_ADDRESS },
+	{ "config", required_argument, NULL, OPT_CONFIG },
+	{ "slice", required_argument, NULL, OPT_SLICE },
+	{ "connections", required_argument, NULL, OPT_CONNECTIONS },
+	{ "two-way", no_argument, NULL, OPT_TWO_WAY },
+	{ "base-only", no_argument, NULL, OPT_BASE_ONLY },
+	{ "rate-mbps", required_argument, NULL, OPT_RATE },
+	{ "io", required_argument, NULL, OPT_IO },
+	{ "log-level", required_argument, NULL, OPT_LOG_LEVEL },
+	{ "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, 'V' },
+	{ 0 },
+};
+
+static int wrong_usage(const struct json_error *error)
+{
+	if (json_failed(error))
+		log_error("%s", error->text);
+	fprintf(stderr, "Try 'ttpd --help'.\n");
+	return EXIT_USAGE;
+}
+
+static void check_mode(const struct settings *settings, const char *const *given,
+		       struct json_error *error)
+{
+	int modes = !!given[OPT_ID] + !!given[OPT_CONFIG] + !!given[OPT_SLICE];
+
+	if (modes != 1)
+		json_fail(error, "give %s of --id, --config and --slice",
+			  modes ? "only one" : "one");
+	if (given[OPT_ID] && !settings->port_count)
+		json_fail(error, "a standalone node needs at least one --port");
+	if (!given[OPT_ID] && (settings->port_count || given[OPT_ADDRESS]))
+		json_fail(
+			error,
+			"--port and --address go with --id; other nodes get them from the fabric");
+}
+
+/* They override the file. */
+static void apply_options(struct settings *settings, const char *const *given,
+			  struct json_error *error)
+{
+	if (given[OPT_ID]) {
+		settings->standalone = true;
+		settings->id = settings_number("--id", given[OPT_ID], 1, NODE_ID_MAX, error);
+	}
+	if (given[OPT_ADDRESS])
+		settings_set_address(settings, given[OPT_ADDRESS], error);
+	if (given[OPT_SLICE] &&
+	    (!given[OPT_SLICE][0] ||
+	     snprintf(settings->slice_file, PATH_MAX, "%s", given[OPT_SLICE]) >= PATH_MAX))
+		json_fail(error, "--slice must be a path");
+	if (given[OPT_CONNECTIONS])
+		settings->connections = settings_number("--connections", given[OPT_CONNECTIONS], 2,
+							CONNECTIONS_MAX, error);
+	if (given[OPT_RATE])
+		settings->rate_mbps =
+			settings_number("--rate-mbps", given[OPT_RATE], 1, RATE_MBPS_MAX, error);
+	if (given[OPT_IO])
+		settings->io = settings_choice("--io", given[OPT_IO], io_names, error);
+	if (given[OPT_LOG_LEVEL])
+		settings->log_level = settings_choice("--log-level", given[OPT_LOG_LEVEL],
+						      log_level_names, error);
+	settings->two_way |= !!given[OPT_TWO_WAY];
+	settings->base_only |= !!given[OPT_BASE_ONLY];
+}
+
+static int add_defaults(struct settings *settings, struct json_error *error)
+{
+	char local[PATH_MAX];
+
+	if (settings->standalone || settings->slice_file[0])
+		return 0;
+	if (!settings->state_dir[0])
+		snprintf(settings->state_dir, PATH_MAX, "%s", STATE_DIR_DEFAULT);
+	snprintf(local, sizeof(local), "unix:%s/%s", rundir(), MANAGER_NODES_SOCKET);
+	return settings->manager_count ? 0 : settings_add_manager(settings, local, error);
+}
+
+int settings_from_arguments(struct settings *settings, int argc, char **argv)
+{
+	const char *given[OPT_COUNT] = { 0 };
+	struct json_error error = { 0 };
+
+	settings->log_level = LOG_LEVEL_INFO;
+	for (int option; (option = getopt_long(argc, argv, "hV", options, NULL)) != -1;) {
+		if (option == 'h' || option == 'V')
+			return fputs(option == 'h' ? help : "ttpd " PACKAGE_VERSION "\n", stdout) <
+			       0;
+		if (option >= OPT_COUNT)
+			return wrong_usage(&error);
+		given[option] = optarg ? optarg : "";
+		if (option == OPT_PORT)
+			settings_add_port(settings, given[option], &error);
+	}
+	if (optind < argc)
+		json_fail(&error, "unexpected argument \"%s\"", argv[optind]);
+	check_mode(settings, given, &error);
+	if (json_failed(&error))
+		return wrong_usage(&error);
+	if (given[OPT_CONFIG] && settings_read_file(settings, given[OPT_CONFIG], &error)) {
+		log_error("%s: %s", given[OPT_CONFIG], error.text);
+		return EXIT_FAILURE;
+	}
+	apply_options(settings, given, &error);
+	return json_failed(&error) || add_defaults(settings, &error) ? wrong_usage(&error) : GO_ON;
+}

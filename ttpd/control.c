@@ -1,0 +1,401 @@
+#include "ttpd/control.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/listener.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/capture.h"
+#include "common/list.h"
+#include "common/rundir.h"
+#include "ttpd/report.h"
+#include "ttpd/tap.h"
+
+/* Attached applications do not count. A newcomer displaces the client that has been idle longest.
+ */
+#define CLIENTS_MAX  256
+#define REQUEST_MAX  4096
+#define ACCEPT_PAUSE (100 * MSEC)
+/* How long a daemon that was killed a moment ago may take to be gone. */
+#define DYING_MS 500
+
+struct control {
+	struct daemon *daemon;
+	struct sockaddr_un address;
+	struct evconnlistener *listener;
+	struct event *resume;
+	struct list clients;
+	unsigned client_count;
+};
+
+struct client {
+	struct control *control;
+	struct list node;
+	int socket; /* -1 once something else owns it */
+	/* Until its first byte says otherwise, it may be libttp. */
+	struct event *readable;
+	struct library_request request;
+	size_t received;
+
+	struct bufferevent *stream;
+	bool finishing; /* it is closed once its answers have left */
+	struct tap *tap;
+};
+
+static void drop(struct client *client)
+{
+	tap_close(client->tap);
+	event_release(client->readable);
+	if (client->stream)
+		bufferevent_free(client->stream);
+	if (client->socket >= 0)
+		close(client->socket);
+	list_remove(&client->node);
+	client->control->client_count--;
+	free(client);
+}
+
+static void attach(struct datapath *datapath, void *argument)
+{
+	struct client *client = argument;
+
+	endpoint_attach(datapath->endpoint, client->socket, &client->request);
+	client->socket = -1;
+}
+
+static int check_library_request(const struct tables *tables, const struct library_request *request)
+{
+	if (memcmp(request->magic, LIBRARY_MAGIC, sizeof(request->magic)) != 0 ||
+	    request->version != LIBRARY_VERSION)
+		return -EPROTO;
+	if (!tables->id)
+		return -ENETDOWN;
+	if (request->operation == LIBRARY_ATTACH)
+		return tables->is_switch ? -EOPNOTSUPP : 0;
+	if (request->operation != LIBRARY_RESOLVE ||
+	    !memchr(request->name, 0, sizeof(request->name)))
+		return -EINVAL;
+	return tables_resolve(tables, request->name) ? 0 : -ENOENT;
+}
+
+static void serve_library(struct client *client)
+{
+	const struct daemon *daemon = client->control->daemon;
+	const struct library_request *request = &client->request;
+	struct library_reply reply = { .error = check_library_request(daemon->tables, request),
+				       .version = LIBRARY_VERSION };
+
+	event_del(client->readable);
+	if (!reply.error && request->operation == LIBRARY_ATTACH) {
+		worker_call(daemon->worker, attach, client);
+	} else {
+		reply.node = reply.error ? 0 : tables_resolve(daemon->tables, request->name);
+		send(client->socket, &reply, sizeof(reply), MSG_NOSIGNAL);
+	}
+	drop(client);
+}
+
+/* Frames hold other users' data, and on a switch that of other pods. */
+static bool may_capture(const struct client *client)
+{
+	struct ucred user;
+	socklen_t size = sizeof(user);
+
+	return !getsockopt(bufferevent_getfd(client->stream), SOL_SOCKET, SO_PEERCRED, &user,
+			   &size) &&
+	       (user.uid == 0 || user.uid == geteuid());
+}
+
+static void on_tap_ended(void *context)
+{
+	struct client *client = context;
+
+	tap_close(client->tap);
+	client->tap = NULL;
+	client->finishing = true;
+	if (!evbuffer_get_length(bufferevent_get_output(client->stream)))
+		drop(client);
+}
+
+static struct json_object *start_capture(struct client *client, struct json_object *request,
+					 struct json_error *error)
+{
+	const char *port = json_need_string(request, "port", NAME_MAX, error);
+
+	if (!may_capture(client))
+		json_fail(error, "only root and the daemon's own user may capture; use sudo");
+	if (json_failed(error))
+		return NULL;
+	client->tap = tap_open(client->control->daemon, port,
+			       bufferevent_get_output(client->stream), on_tap_ended, client, error);
+	if (!client->tap)
+		return NULL;
+
+	struct json_object *answer = json_object_new_object();
+
+	json_set_string(answer, "port", port);
+	json_set_uint(answer, "format", CAPTURE_VERSION);
+	return answer;
+}
+
+static struct json_object *answer_request(struct client *client, struct json_object *request,
+					  struct json_error *error)
+{
+	static const char *const names[] = { "stats", "connections", "capture", NULL };
+	enum {
+		STATS,
+		CONNECTIONS,
+		CAPTURE
+	};
+	const char *name = json_need_string(request, "request", NAME_MAX, error);
+	unsigned choice = settings_choice("\"request\"", name, names, error);
+
+	if (json_failed(error))
+		return NULL;
+	if (choice == CAPTURE)
+		return start_capture(client, request, error);
+	return (choice == STATS ? report_stats : report_connections)(client->control->daemon);
+}
+
+static void send_answer(struct client *client, struct json_object *answer,
+			const struct json_error *error)
+{
+	if (!answer) {
+		answer = json_object_new_object();
+		json_set_string(answer, "error",
+				json_failed(error) ? error->text : "out of memory");
+	}
+	evbuffer_add_printf(bufferevent_get_output(client->stream), "%s\n", json_print(answer));
+	json_object_put(answer);
+}
+
+/* One request at a time, and none while an answer waits: a client that does not read costs little.
+ */
+static void serve_json(struct bufferevent *stream, void *context)
+{
+	struct client *client = context;
+	struct evbuffer *input = bufferevent_get_input(stream);
+	struct json_error error = { 0 };
+	size_t length;
+
+	if (client->tap || evbuffer_get_length(bufferevent_get_output(stream)))
+		return;
+
+	char *line = evbuffer_readln(input, &length, EVBUFFER_EOL_LF);
+
+	list_move_to_end(&client->control->clients, &client->node);
+	if (line) {
+		struct json_object *request = json_parse(line, length, &error);
+
+		send_answer(client, request ? answer_request(client, request, &error) : NULL,
+			    &error);
+		json_object_put(request);
+		free(line);
+	} else if (client->finishing) {
+		drop(client);
+	} else if (evbuffer_get_length(input) >= REQUEST_MAX) {
+		json_fail(&error, "a request is one line of less than %d bytes", REQUEST_MAX);
+		send_answer(client, NULL, &error);
+		bufferevent_disable(stream, EV_READ);
+		client->finishing = true;
+	}
+}
+
+static void on_stream_event(struct bufferevent *stream, short what, void *context)
+{
+	struct client *client = context;
+
+	if (what != (BEV_EVENT_READING | BEV_EVENT_EOF) || client->tap) {
+		drop(client);
+		return;
+	}
+	client->finishing = true;
+	serve_json(stream, client);
+}
+
+static void begin_json(struct client *client)
+{
+	event_del(client->readable);
+	client->stream = bufferevent_socket_new(client->control->daemon->events, client->socket,
+						BEV_OPT_CLOSE_ON_FREE);
+	if (!client->stream) {
+		drop(client);
+		return;
+	}
+	client->socket = -1;
+	bufferevent_setwatermark(client->stream, EV_READ, 0, REQUEST_MAX);
+	bufferevent_set_max_single_write(client->stream, MIB);
+	bufferevent_setcb(client->stream, serve_json, serve_json, on_stream_event, client);
+	bufferevent_enable(client->stream, EV_READ);
+}
+
+static void on_readable(evutil_socket_t fd, short what UNUSED, void *context)
+{
+	struct client *client = context;
+	struct library_request *request = &client->request;
+	char first;
+
+	if (!client->received && recv(fd, &first, 1, MSG_PEEK) == 1 && first != LIBRARY_MAGIC[0]) {
+		begin_json(client);
+		return;
+	}
+
+	ssize_t length = recv(fd, (char *)request + client->received,
+			      sizeof(*request) - client->received, 0);
+
+	if (length <= 0) {
+		if (length == 0 || errno != EAGAIN)
+			drop(client);
+		return;
+	}
+	client->received += (size_t)length;
+	/* Another version's request may have another size. */
+	if (client->received == sizeof(*request) ||
+	    (client->received >= offsetof(struct library_request, operation) &&
+	     request->version != LIBRARY_VERSION))
+		serve_library(client);
+}
+
+static void make_room(struct control *control)
+{
+	list_for_each(client, &control->clients, struct client, node) {
+		if (control->client_count < CLIENTS_MAX)
+			return;
+		if (!client->tap)
+			drop(client);
+	}
+}
+
+static void on_accept(struct evconnlistener *listener UNUSED, evutil_socket_t fd,
+		      struct sockaddr *address UNUSED, int length UNUSED, void *context)
+{
+	struct control *control = context;
+	struct client *client = calloc(1, sizeof(*client));
+
+	if (!client) {
+		close(fd);
+		return;
+	}
+	make_room(control);
+	client->control = control;
+	client->socket = fd;
+	list_append(&control->clients, &client->node);
+	control->client_count++;
+	client->readable =
+		event_new(control->daemon->events, fd, EV_READ | EV_PERSIST, on_readable, client);
+	if (!client->readable || event_add(client->readable, NULL))
+		drop(client);
+	else
+		/* At once, or a crowd that starts together would displace its own first members. */
+		on_readable(fd, EV_READ, client);
+}
+
+/* Without a descriptor for the next client, the listener would spin. */
+static void on_accept_error(struct evconnlistener *listener, void *context)
+{
+	struct control *control = context;
+
+	if (log_allowed(&control->daemon->log_limit))
+		log_warning("cannot accept a client: %s; raise ttpd's limit on open files",
+			    strerror(errno));
+	evconnlistener_disable(listener);
+	event_after(control->resume, ACCEPT_PAUSE);
+}
+
+static void on_resume(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
+{
+	evconnlistener_enable(((struct control *)context)->listener);
+}
+
+/* 0 if nobody listens there. */
+static int probe(const struct sockaddr_un *address)
+{
+	struct pollfd peer = { .fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
+					    0) };
+	int err = 0;
+
+	if (connect(peer.fd, (const struct sockaddr *)address, sizeof(*address)) == 0)
+		err = poll(&peer, 1, DYING_MS) == 1 ? 0 : -EADDRINUSE;
+	else if (errno != ECONNREFUSED && errno != ENOENT)
+		err = errno == EAGAIN ? -EADDRINUSE : -errno;
+	close(peer.fd);
+	return err;
+}
+
+static int refuse(const char *path, int err)
+{
+	if (err == -EADDRINUSE)
+		log_error("another ttpd is already running at %s; stop it, or set TTP_RUNDIR to "
+			  "another directory",
+			  path);
+	else if (err == -ENAMETOOLONG)
+		log_error(
+			"%s is too long for a socket's directory; set TTP_RUNDIR to a shorter one",
+			rundir());
+	else
+		log_error("cannot listen on %s: %s; set TTP_RUNDIR to a directory that ttpd may "
+			  "write to",
+			  path, strerror(-err));
+	return err;
+}
+
+int control_claim(void)
+{
+	struct sockaddr_un address;
+	struct stat status;
+	int err = rundir_address(&address, rundir(), TTPD_SOCKET);
+
+	if (!err && ((mkdir(rundir(), 0755) && errno != EEXIST) || access(rundir(), W_OK | X_OK)))
+		err = -errno;
+	if (!err && lstat(address.sun_path, &status) == 0) {
+		err = S_ISSOCK(status.st_mode) ? probe(&address) : -EEXIST;
+		if (!err && unlink(address.sun_path) && errno != ENOENT)
+			err = -errno;
+	}
+	return err ? refuse(address.sun_path, err) : 0;
+}
+
+int control_listen(struct control **opened, struct daemon *daemon)
+{
+	struct control *control = calloc(1, sizeof(*control));
+
+	if (!control)
+		return refuse(TTPD_SOCKET, -ENOMEM);
+	control->daemon = daemon;
+	list_init(&control->clients);
+	rundir_address(&control->address, rundir(), TTPD_SOCKET);
+	control->resume = evtimer_new(daemon->events, on_resume, control);
+
+	/* The socket has mode 0660 from its first moment. */
+	mode_t before = umask(0117);
+
+	control->listener = evconnlistener_new_bind(
+		daemon->events, on_accept, control, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC,
+		SOMAXCONN, (struct sockaddr *)&control->address, sizeof(control->address));
+	umask(before);
+	if (!control->listener || !control->resume) {
+		int err = refuse(control->address.sun_path, -errno);
+
+		control_close(control);
+		return err;
+	}
+	evconnlistener_set_error_cb(control->listener, on_accept_error);
+	*opened = control;
+	return 0;
+}
+
+void control_close(struct control *control)
+{
+	if (!control)
+		return;
+	if (control->listener) {
+		unlink(control->address.sun_path);
+		evconnlistener_free(control->listener);
+	}
+	list_for_each(client, &control->clients, struct client, node)
+		drop(client);
+	event_release(control->resume);
+	free(control);
+}

@@ -1,0 +1,292 @@
+#include "ttpd/datapath.h"
+
+#include "ttpd/switch/switch.h"
+
+#define AGEING_INTERVAL (2 * SEC)
+
+static struct datapath *datapath_of(struct wire *wire)
+{
+	return container_of(wire, struct datapath, wire);
+}
+
+static int wire_route(struct wire *wire, uint32_t id, struct wire_route *route)
+{
+	struct datapath *datapath = datapath_of(wire);
+	const struct peer_paths *peer = path_map_of(&datapath->paths, id, datapath->now);
+
+	*route = peer->route;
+	return peer->error;
+}
+
+static const struct way *way_of_path(const struct peer_paths *peer, uint8_t path)
+{
+	unsigned number = path % WIRE_PATHS;
+
+	if (unlikely(!(peer->route.paths & 1u << number)))
+		number = (unsigned)__builtin_ctz(peer->route.paths);
+	return &peer->ways[number];
+}
+
+/* `plain`: the frame must look as a base peer expects it. */
+static void address_envelope(struct datapath *datapath, const struct peer_paths *peer,
+			     const struct wire_address *to, bool plain)
+{
+	const struct tables *tables = datapath->ports.tables;
+	const struct port *port = datapath->reserved.port;
+	struct envelope *envelope = &datapath->reserved.envelope;
+
+	envelope->vlan = port->plan->vlan;
+	envelope->source = tables->id;
+	envelope->destination = to->peer;
+	envelope->path = to->path & FRAME_PATH_MASK;
+	if (likely(!peer->address.version)) {
+		envelope->kind = ENVELOPE_RAW;
+		envelope->extended = to->extended;
+		envelope->from_mac = plain ? mac_of_node(tables->id) : port->mac;
+		return;
+	}
+	envelope->kind = ENVELOPE_UDP;
+	envelope->extended = !plain;
+	envelope->from_mac = port->interface.mac;
+	envelope->from_ip = tables->address;
+	envelope->to_ip = peer->address;
+}
+
+static uint8_t *wire_reserve(struct wire *wire, const struct wire_address *to, enum wire_class kind)
+{
+	struct datapath *datapath = datapath_of(wire);
+	struct peer_paths *peer = path_map_of(&datapath->paths, to->peer, datapath->now);
+
+	if (unlikely(peer->error))
+		return NULL;
+
+	bool plain = !to->extended || (kind == WIRE_OFFER && !peer->is_daemon);
+	const struct way *way = plain ? &peer->base : way_of_path(peer, to->path);
+	struct port *port = &datapath->ports.port[way->port];
+
+	if (!(kind == WIRE_DATA ? port_has_room(port, datapath->now) : port_has_slot(port))) {
+		port->refused = true;
+		return NULL;
+	}
+	if (kind == WIRE_DATA)
+		peer->sent_s = (uint32_t)(datapath->now / SEC) + 1;
+	datapath->reserved.port = port;
+	datapath->reserved.also_ports = peer->also_ports;
+	datapath->reserved.envelope.to_mac = way->mac;
+	address_envelope(datapath, peer, to, plain);
+	return nic_peek(port->nic) + envelope_size(&datapath->reserved.envelope);
+}
+
+static void send_copies(struct datapath *datapath, const uint8_t *packet, uint32_t length)
+{
+	struct envelope copy = datapath->reserved.envelope;
+
+	for_each_bit(number, datapath->reserved.also_ports) {
+		struct port *port = &datapath->ports.port[number];
+
+		if (mac_is_port(&copy.from_mac))
+			copy.from_mac = port->mac;
+		port_send_copy(port, &copy, packet, length, datapath->now);
+	}
+}
+
+static void wire_commit(struct wire *wire, uint32_t length)
+{
+	struct datapath *datapath = datapath_of(wire);
+	const struct envelope *envelope = &datapath->reserved.envelope;
+	struct port *port = datapath->reserved.port;
+	struct nic_frame frame = { .data = nic_take(port->nic) };
+
+	frame.length = envelope_write(envelope, frame.data, length);
+	port_send(port, frame, datapath->now);
+	if (unlikely(datapath->reserved.also_ports))
+		send_copies(datapath, frame.data + envelope_size(envelope), length);
+}
+
+void datapath_init(struct datapath *datapath, uint64_t seed)
+{
+	datapath->wire = (struct wire){ wire_route, wire_reserve, wire_commit };
+	datapath->ports.instance = (uint32_t)random_next(&seed) | 1;
+	path_map_init(&datapath->paths, &datapath->ports.outlook, random_next(&seed));
+}
+
+void datapath_routes_changed(struct datapath *datapath)
+{
+	path_map_invalidate(&datapath->paths);
+	if (datapath->endpoint)
+		endpoint_routes_changed(datapath->endpoint, datapath->now);
+}
+
+void datapath_review(struct datapath *datapath)
+{
+	if (ports_review(&datapath->ports, datapath->now))
+		datapath_routes_changed(datapath);
+	if (datapath->now >= datapath->next_ageing) {
+		path_map_invalidate(&datapath->paths);
+		datapath->next_ageing = datapath->now + AGEING_INTERVAL;
+	}
+}
+
+static bool has_left_pod(const struct tables *old, const struct tables *new)
+{
+	return old->is_switch != new->is_switch ||
+	       (old->pod[0] &&
+		(strcmp(old->pod, new->pod) != 0 || old->membership != new->membership));
+}
+
+void datapath_install(struct datapath *datapath, const struct tables *tables,
+		      struct endpoint *endpoint)
+{
+	const struct tables *old = datapath->ports.tables;
+
+	ports_configure(&datapath->ports, tables, datapath->now);
+	ports_review(&datapath->ports, datapath->now);
+	datapath->paths.tables = tables;
+	path_map_invalidate(&datapath->paths);
+	if (datapath->endpoint && has_left_pod(old, tables))
+		endpoint_leave_pod(datapath->endpoint);
+	datapath->endpoint = endpoint;
+	if (endpoint)
+		endpoint_set_connections(endpoint, tables->connections);
+
+	/* A peer may have left the pod and joined it again since the last slice. */
+	datapath->paths.former = old;
+	datapath_routes_changed(datapath);
+	datapath->paths.former = NULL;
+	path_map_invalidate(&datapath->paths);
+}
+
+static enum port_counter forward(struct datapath *datapath, unsigned in, struct envelope *envelope)
+{
+	struct ports *ports = &datapath->ports;
+	unsigned out;
+	enum port_counter verdict =
+		switch_route(ports->tables, &ports->outlook, in, envelope, &out);
+
+	if (verdict == PORT_ACCEPT && port_forward(&ports->port[out], envelope, datapath->now))
+		ports->port[out].counters[PORT_FORWARDED]++;
+	return verdict;
+}
+
+static enum port_counter deliver(struct datapath *datapath, unsigned in,
+				 const struct envelope *envelope)
+{
+	struct wire_address from = { .extended = envelope->extended };
+	struct way way = { (uint8_t)in, envelope->from_mac };
+	enum port_counter verdict = switch_admit(datapath->ports.tables, in, envelope, &from.peer);
+
+	if (verdict != PORT_ACCEPT)
+		return verdict;
+	from.path =
+		path_map_arrival(&datapath->paths, from.peer, &way, envelope->path, datapath->now);
+	endpoint_input(datapath->endpoint, &from, envelope->packet, envelope->length,
+		       datapath->now);
+	return PORT_ACCEPT;
+}
+
+static enum port_counter dispatch(struct datapath *datapath, unsigned in, struct envelope *envelope)
+{
+	const struct tables *tables = datapath->ports.tables;
+
+	if (unlikely(!tables->id))
+		return PORT_DROP_NO_SLICE;
+	if (unlikely(!datapath->ports.port[in].accepts))
+		return PORT_DROP_PORT_CLOSED;
+	return tables->is_switch ? forward(datapath, in, envelope)
+				 : deliver(datapath, in, envelope);
+}
+
+static void hear(struct datapath *datapath, unsigned in, const struct envelope *envelope)
+{
+	struct way way = { (uint8_t)in, envelope->from_mac };
+	struct hello hello;
+
+	if (ports_hear(&datapath->ports, in, envelope, &hello, datapath->now))
+		path_map_announced(&datapath->paths, &hello, &way, datapath->now);
+	/* The frames behind it must find the link as it is now. */
+	if (datapath->ports.stale)
+		datapath_review(datapath);
+}
+
+static bool receive(struct datapath *datapath, unsigned in)
+{
+	struct port *port = &datapath->ports.port[in];
+	struct nic_frame frames[NIC_BATCH];
+	unsigned count = nic_receive(port->nic, frames), hellos = 0;
+
+	if (!count)
+		return false;
+	datapath->ports.stale |= link_alive(&port->link);
+	port->counters[PORT_RX_FRAMES] += count;
+	for (const struct nic_frame *frame = frames; frame < frames + count; frame++) {
+		struct envelope envelope;
+		enum port_counter verdict =
+			envelope_parse(&envelope, frame->data, frame->length, port->plan->vlan);
+
+		port->counters[PORT_RX_BYTES] += frame->length;
+		if (unlikely(port->capture))
+			capture_frame(port->capture, frame->data, frame->length);
+		if (likely(verdict == PORT_ACCEPT && envelope.kind != ENVELOPE_HELLO)) {
+			verdict = dispatch(datapath, in, &envelope);
+		} else if (verdict == PORT_ACCEPT) {
+			hear(datapath, in, &envelope);
+			hellos++;
+		}
+		if (unlikely(verdict != PORT_ACCEPT))
+			port->counters[verdict]++;
+	}
+	nic_release(port->nic);
+	return hellos < count || count == NIC_BATCH;
+}
+
+static bool flush(struct datapath *datapath, uint64_t ports)
+{
+	bool drained = false;
+
+	for_each_bit(number, ports) {
+		struct port *port = &datapath->ports.port[number];
+
+		if (port_flush(port, datapath->now)) {
+			drained = true;
+			datapath->first_flushed = (unsigned)(number + 1) % PORTS_MAX;
+		}
+	}
+	return drained;
+}
+
+bool datapath_turn(struct datapath *datapath, uint64_t now)
+{
+	struct ports *ports = &datapath->ports;
+	uint64_t later = port_bit(datapath->first_flushed) - 1;
+	bool busy = false;
+
+	datapath->now = now;
+	for_each_bit(number, ports->open) {
+		struct port *port = &ports->port[number];
+
+		/* The endpoint is about to get the room that it waited for. */
+		if (port->refused && port_has_room(port, now))
+			port->refused = false;
+		busy |= receive(datapath, (unsigned)number);
+	}
+	if (unlikely(ports->stale || now >= ports->next_tick))
+		datapath_review(datapath);
+	if (datapath->endpoint)
+		busy |= endpoint_run(datapath->endpoint, now);
+	busy |= flush(datapath, ports->open & ~later);
+	busy |= flush(datapath, ports->open & later);
+	return busy;
+}
+
+uint64_t datapath_deadline(const struct datapath *datapath)
+{
+	const struct ports *ports = &datapath->ports;
+	uint64_t deadline = ports->next_tick;
+
+	for_each_bit(number, ports->open) {
+		uint64_t due = port_deadline(&ports->port[number], datapath->now);
+
+		deadline = MIN(deadline, due);
+	}
+	return deadline;
+}

@@ -1,0 +1,43 @@
+/* Joins the ports to the switch or to the endpoint: every frame's way in, and the endpoint's wire.
+ */
+#pragma once
+
+#include "ttpd/endpoint.h"
+#include "ttpd/path_map.h"
+#include "ttpd/port/ports.h"
+
+struct datapath {
+	struct wire wire;
+	struct endpoint *endpoint; /* NULL until the node has an id */
+	uint64_t now;		   /* one reading of the clock serves a turn */
+	uint64_t next_ageing;
+	unsigned first_flushed; /* takes turns, so that no port has first call on the node's cap */
+
+	/* From the wire's reserve to its commit. */
+	struct {
+		struct port *port;
+		uint64_t also_ports;
+		struct envelope envelope;
+	} reserved;
+
+	struct ports ports;
+	struct path_map paths;
+};
+
+/* It must be zeroed, and gets its first tables before its first turn. */
+void datapath_init(struct datapath *datapath, uint64_t seed);
+/*
+ * Swaps the tables, between two frames. Only what involves a changed row is disturbed.
+ * `endpoint` serves from now on; the caller destroys one that it replaces.
+ */
+void datapath_install(struct datapath *datapath, const struct tables *tables,
+		      struct endpoint *endpoint);
+/* Call after changing the paths from outside. */
+void datapath_routes_changed(struct datapath *datapath);
+/* Call after changing the ports from outside, before the next frame. */
+void datapath_review(struct datapath *datapath);
+
+/* Receives, serves and sends one batch. Returns whether there was traffic; hellos do not count. */
+bool datapath_turn(struct datapath *datapath, uint64_t now);
+/* When the ports need another turn at the latest, even if no frame comes. */
+uint64_t datapath_deadline(const struct datapath *datapath);

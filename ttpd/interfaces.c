@@ -1,0 +1,323 @@
+#include "ttpd/interfaces.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/clock.h"
+#include "xdp/ethtool.h"
+
+/* The kernel frees a queue some time after its socket is closed. */
+#define BUSY_PATIENCE (2 * SEC)
+#define BUSY_RETRY    (10 * MSEC)
+/* A change of the channel count is not announced on rtnetlink, and carrier may be so only late. */
+#define POLL_INTERVAL (1 * SEC)
+
+struct handover {
+	unsigned number;
+	struct nic *nic;
+	struct port_interface facts;
+};
+
+static void hand_over(struct datapath *datapath, void *argument)
+{
+	const struct handover *handover = argument;
+
+	if (datapath->ports.port[handover->number].nic != handover->nic)
+		ports_set_nic(&datapath->ports, handover->number, handover->nic);
+	ports_set_interface(&datapath->ports, handover->number, &handover->facts);
+}
+
+static void tell_worker(struct interfaces *interfaces, unsigned number)
+{
+	const struct interface *interface = &interfaces->port[number];
+	const struct kernel_link *link = &interface->link;
+	struct handover handover = { number,
+				     interface->nic,
+				     { link->carrier, link->mtu, link->mac } };
+
+	worker_call(interfaces->daemon->worker, hand_over, &handover);
+}
+
+static void close_nic(struct interfaces *interfaces, unsigned number)
+{
+	struct interface *interface = &interfaces->port[number];
+	struct nic *nic = interface->nic;
+
+	interface->nic = NULL;
+	interface->busy_until = 0;
+	interfaces->waiting &= ~port_bit(number);
+	if (nic)
+		tell_worker(interfaces, number);
+	nic_close(nic);
+}
+
+uint64_t interface_arrivals(const struct interface *interface)
+{
+	return interface->arrivals + (interface->hook ? hook_arrivals(interface->hook) : 0);
+}
+
+static void let_go(struct interfaces *interfaces, unsigned number)
+{
+	struct interface *interface = &interfaces->port[number];
+
+	close_nic(interfaces, number);
+	interface->arrivals = interface_arrivals(interface);
+	hook_detach(interface->hook);
+	interface->hook = NULL;
+	if (interface->unstripped)
+		ethtool_strip_tags(interface->name, true);
+	interface->unstripped = false;
+	interface->link = (struct kernel_link){ 0 };
+}
+
+static void configure(struct interfaces *interfaces, unsigned number)
+{
+	struct interface *interface = &interfaces->port[number];
+	const struct tables *tables = interfaces->daemon->tables;
+	struct steer_address address = { .version = tables->address.version };
+
+	if (!interface->hook)
+		return;
+	memcpy(address.words, tables->address.bytes, sizeof(address.words));
+	hook_set_address(interface->hook, &address);
+	if (tables->port[number].vlan && ethtool_strip_tags(interface->name, false))
+		interface->unstripped = true;
+}
+
+static const char *remedy(int err, bool attaching)
+{
+	if (err == -EBUSY && attaching)
+		return "it has another XDP program, perhaps another ttpd's; remove that, or use "
+		       "--io packet";
+	if (err == -EBUSY)
+		return "another program's AF_XDP socket holds one of its queues; stop that program";
+	if (err == -EPERM || err == -EACCES)
+		return "run ttpd as root, or with CAP_NET_ADMIN, CAP_NET_RAW, CAP_BPF and "
+		       "CAP_IPC_LOCK";
+	if (err == -ENOBUFS)
+		return "its buffers cannot be locked in memory; give ttpd CAP_IPC_LOCK";
+	if (err == -ENOMEM || err == -E2BIG)
+		return "give the interface fewer queues with `ethtool -L`";
+	return "try --io generic, or --io packet if this kernel has no AF_XDP";
+}
+
+static int open_nic(struct interfaces *interfaces, unsigned number)
+{
+	struct interface *interface = &interfaces->port[number];
+	const struct kernel_link *link = &interface->link;
+	struct nic_request request = { interface->name, link->ifindex, link->mtu };
+	enum io_choice io = interfaces->daemon->settings->io;
+
+	if (io == IO_PACKET)
+		return nic_open_packet(&interface->nic, &request);
+	if (!interface->hook) {
+		int err = hook_attach(&interface->hook, link->ifindex, io == IO_GENERIC);
+
+		if (err)
+			return err;
+		configure(interfaces, number);
+	}
+	return nic_open_xdp(&interface->nic, &request, interface->hook);
+}
+
+static void log_opened(const struct interface *interface, const struct tables *tables)
+{
+	const struct nic *nic = interface->nic;
+
+	log_info("port %s: open in %s mode, with %u receive queue%s", interface->name,
+		 nic_mode_name(nic->mode), nic->queues, nic->queues == 1 ? "" : "s");
+	if (interface->link.mtu > nic->mtu)
+		log_warning("port %s: uses an MTU of %u, not the interface's %u: a frame must fit "
+			    "one buffer",
+			    interface->name, nic->mtu, interface->link.mtu);
+	else if (tables->id && !tables->standalone &&
+		 interface->link.mtu < MIN(tables->mtu, nic->mtu))
+		log_warning(
+			"port %s: its MTU of %u is below the fabric's %u; raise it with `ip link "
+			"set %s mtu %u`",
+			interface->name, interface->link.mtu, tables->mtu, interface->name,
+			tables->mtu);
+}
+
+static void try_to_open(struct interfaces *interfaces, unsigned number)
+{
+	struct interface *interface = &interfaces->port[number];
+	int err = open_nic(interfaces, number);
+	bool attaching = !interface->hook && interfaces->daemon->settings->io != IO_PACKET;
+
+	interfaces->waiting &= ~port_bit(number);
+	interface->problem[0] = '\0';
+	if (!err) {
+		tell_worker(interfaces, number);
+		log_opened(interface, interfaces->daemon->tables);
+		return;
+	}
+	if (err == -EBUSY && !interface->busy_until)
+		interface->busy_until = clock_now() + BUSY_PATIENCE;
+	if (err == -EBUSY && clock_now() < interface->busy_until) {
+		interfaces->waiting |= port_bit(number);
+		event_after(interfaces->timer, BUSY_RETRY);
+		return;
+	}
+	snprintf(interface->problem, sizeof(interface->problem), "cannot %s (%s): %s",
+		 attaching ? "attach" : "open", strerror(-err), remedy(err, attaching));
+}
+
+static bool is_outgrown(const struct interface *interface)
+{
+	const struct nic *nic = interface->nic;
+
+	return MIN(interface->link.mtu, NIC_MTU_MAX) > nic->mtu ||
+	       (nic->mode != NIC_PACKET && ethtool_rx_queues(interface->name) != nic->queues);
+}
+
+static void update(struct interfaces *interfaces, unsigned number, const struct kernel_link *link)
+{
+	struct interface *interface = &interfaces->port[number];
+	const struct kernel_link before = interface->link;
+
+	interface->link = *link;
+	if (interface->nic && (before.carrier != link->carrier || before.mtu != link->mtu ||
+			       !mac_equal(&before.mac, &link->mac)))
+		tell_worker(interfaces, number);
+	if (interface->nic && is_outgrown(interface))
+		close_nic(interfaces, number);
+	if (!interface->nic && link->is_ethernet)
+		try_to_open(interfaces, number);
+}
+
+static void refresh(struct interfaces *interfaces, unsigned number)
+{
+	struct interface *interface = &interfaces->port[number];
+	struct netlink *netlink = interfaces->daemon->netlink;
+	struct kernel_link link = { 0 };
+	int err = netlink_get_link(netlink, interface->name, 0, &link);
+
+	if (err && err != -ENODEV)
+		return;
+	if (link.ifindex != interface->link.ifindex) {
+		let_go(interfaces, number);
+		/* Only when we first meet it: from then on, whoever sets it down means that. */
+		if (link.is_ethernet && !link.up && !netlink_set_up(netlink, link.ifindex))
+			netlink_get_link(netlink, interface->name, 0, &link);
+	}
+	if (!link.is_ethernet)
+		snprintf(interface->problem, sizeof(interface->problem), "%s",
+			 err ? "no such interface" : "not an Ethernet interface");
+	update(interfaces, number, &link);
+}
+
+static void find_dead_sockets(struct datapath *datapath, void *argument)
+{
+	uint64_t *dead = argument;
+
+	for_each_bit(number, datapath->ports.open)
+		if (datapath->ports.port[number].nic->gone)
+			*dead |= port_bit(number);
+}
+
+void interfaces_refresh(struct interfaces *interfaces)
+{
+	uint64_t dead = 0;
+
+	/* An interface can leave the namespace and return with the same index. */
+	worker_call(interfaces->daemon->worker, find_dead_sockets, &dead);
+	for_each_bit(number, dead)
+		let_go(interfaces, (unsigned)number);
+	event_after(interfaces->timer, POLL_INTERVAL);
+	for_each_bit(number, interfaces->daemon->tables->ports)
+		refresh(interfaces, (unsigned)number);
+	daemon_ports_changed(interfaces->daemon);
+}
+
+void interfaces_link_event(struct interfaces *interfaces, const struct kernel_link *link,
+			   bool removed)
+{
+	for_each_bit(number, interfaces->daemon->tables->ports) {
+		const struct interface *interface = &interfaces->port[number];
+		bool same_index = link->ifindex == interface->link.ifindex;
+		bool same_name = !strcmp(link->name, interface->name);
+
+		if (!same_index && !same_name)
+			continue;
+		if (same_index && removed)
+			let_go(interfaces, (unsigned)number);
+		/* A loss of carrier cannot wait for a question. A failed open makes events itself.
+		 */
+		if (same_index && same_name && !removed && interface->nic)
+			update(interfaces, (unsigned)number, link);
+		else if (!same_index || !same_name || removed)
+			refresh(interfaces, (unsigned)number);
+		daemon_ports_changed(interfaces->daemon);
+	}
+}
+
+static void forget(struct interfaces *interfaces, unsigned number)
+{
+	let_go(interfaces, number);
+	interfaces->arrivals += interfaces->port[number].arrivals;
+	interfaces->port[number] = (struct interface){ 0 };
+}
+
+void interfaces_keep_only(struct interfaces *interfaces, const struct tables *next)
+{
+	for_each_bit(number, interfaces->daemon->tables->ports)
+		if (strcmp(interfaces->port[number].name, next->port[number].name) != 0)
+			forget(interfaces, (unsigned)number);
+}
+
+void interfaces_configure(struct interfaces *interfaces)
+{
+	const struct tables *tables = interfaces->daemon->tables;
+
+	for_each_bit(number, tables->ports) {
+		struct interface *interface = &interfaces->port[number];
+
+		configure(interfaces, (unsigned)number);
+		if (interface->name[0])
+			continue;
+		memcpy(interface->name, tables->port[number].name, IFNAMSIZ);
+		refresh(interfaces, (unsigned)number);
+	}
+	daemon_ports_changed(interfaces->daemon);
+}
+
+int interfaces_find(const struct interfaces *interfaces, unsigned ifindex)
+{
+	for_each_bit(number, ifindex ? interfaces->daemon->tables->ports : 0)
+		if (interfaces->port[number].link.ifindex == ifindex)
+			return (int)number;
+	return -ENODEV;
+}
+
+static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
+{
+	interfaces_refresh(context);
+}
+
+struct interfaces *interfaces_create(struct daemon *daemon)
+{
+	struct interfaces *interfaces = calloc(1, sizeof(*interfaces));
+
+	if (!interfaces)
+		return NULL;
+	interfaces->daemon = daemon;
+	interfaces->timer = evtimer_new(daemon->events, on_timer, interfaces);
+	if (!interfaces->timer) {
+		free(interfaces);
+		return NULL;
+	}
+	event_after(interfaces->timer, POLL_INTERVAL);
+	return interfaces;
+}
+
+void interfaces_destroy(struct interfaces *interfaces)
+{
+	if (!interfaces)
+		return;
+	for_each_bit(number, interfaces->daemon->tables->ports)
+		forget(interfaces, (unsigned)number);
+	event_free(interfaces->timer);
+	free(interfaces);
+}

@@ -1,0 +1,77 @@
+/*
+ * One end of a cable: who is at the other, and whether it works. No I/O and no clock.
+ *
+ * Silence is counted in the owner's ticks, not in time. So a stall of this process, or of the
+ * whole machine, costs one miss however long it lasts.
+ */
+#pragma once
+
+#include "ttpd/link/hello.h"
+
+#define HELLO_MS_DEFAULT 100
+#define MISSES_DEFAULT	 3
+
+enum link_expectation {
+	EXPECT_NOTHING,	  /* in no link of the fabric: it only looks around */
+	EXPECT_ANYONE,	  /* standalone */
+	EXPECT_UNMANAGED, /* no hellos will come */
+	EXPECT_MANAGED,	  /* exactly this node and port */
+};
+
+struct link_plan {
+	enum link_expectation expect;
+	uint32_t id;
+	char node[HELLO_NAME_MAX + 1], port[HELLO_NAME_MAX + 1];
+	uint16_t hello_ms, misses;
+};
+
+/* Only LINK_UP carries traffic; the two after it do when nothing else is left. */
+enum link_condition {
+	LINK_UP,
+	LINK_SILENT,
+	LINK_UNHEARD,
+	LINK_NO_CARRIER,
+	LINK_UNPLANNED,
+	LINK_WAITING,
+	LINK_REFUSED,
+	LINK_MISWIRED,
+};
+
+struct link {
+	struct link_plan plan;
+	uint32_t instance; /* our own */
+	bool carrier;
+	bool heard; /* `neighbour` is valid */
+	struct hello neighbour;
+	bool alive;	 /* a frame has arrived since the last tick */
+	unsigned missed; /* ticks in a row without one */
+	unsigned ticks_since_hello;
+	unsigned extra_hellos; /* sent ahead of their time since the last tick */
+	bool hello_wanted;
+	uint8_t flags_sent;
+};
+
+void link_configure(struct link *link, const struct link_plan *plan, uint32_t instance);
+/* Losing carrier forgets the neighbour: the cable may be plugged in elsewhere. */
+void link_set_carrier(struct link *link, bool carrier);
+/* Returns whether the neighbour said anything new. */
+bool link_hear(struct link *link, const struct hello *hello);
+/* Call every `hello_ms`, after reading the frames that wait. */
+void link_tick(struct link *link);
+
+/* Any frame is a sign of life. Returns whether that may have changed the condition. */
+static inline bool link_alive(struct link *link)
+{
+	bool was_silent = link->heard && link->missed >= link->plan.misses;
+
+	link->alive = true;
+	link->missed = 0;
+	return was_silent;
+}
+
+/* If a hello is due, adds the link's part to one that names the node, and returns true. */
+bool link_next_hello(struct link *link, struct hello *hello);
+
+enum link_condition link_condition(const struct link *link);
+/* Whether frames that arrive here may be believed. */
+bool link_accepts(const struct link *link);

@@ -1,0 +1,47 @@
+#include "ttpd/port/capture.h"
+
+#include <string.h>
+#include <time.h>
+
+#include "common/capture.h"
+#include "common/util.h"
+
+static uint64_t append(struct capture *capture, uint64_t position, const void *bytes, size_t length)
+{
+	size_t at = position % CAPTURE_RING_BYTES, first = MIN(length, CAPTURE_RING_BYTES - at);
+
+	memcpy(capture->bytes + at, bytes, first);
+	memcpy(capture->bytes, (const uint8_t *)bytes + first, length - first);
+	return position + length;
+}
+
+void capture_frame(struct capture *capture, const uint8_t *frame, uint32_t length)
+{
+	struct capture_record record = { .length = length, .missed = capture->missed };
+	uint64_t position = capture->written;
+	struct timespec now;
+
+	if (position - capture->taken + sizeof(record) + length > CAPTURE_RING_BYTES) {
+		capture->missed++;
+		return;
+	}
+	clock_gettime(CLOCK_REALTIME, &now);
+	record.time_ns = (uint64_t)now.tv_sec * SEC + (uint64_t)now.tv_nsec;
+	position = append(capture, position, &record, sizeof(record));
+	capture->written = append(capture, position, frame, length);
+	capture->missed = 0;
+}
+
+size_t capture_peek(struct capture *capture, const uint8_t **bytes)
+{
+	uint64_t waiting = capture->written - capture->taken;
+	size_t at = capture->taken % CAPTURE_RING_BYTES;
+
+	*bytes = capture->bytes + at;
+	return MIN(waiting, CAPTURE_RING_BYTES - at);
+}
+
+void capture_consume(struct capture *capture, size_t length)
+{
+	capture->taken += length;
+}

@@ -1,0 +1,44 @@
+/* What each port counts. The names are JSON keys of `ttpcli stats`. */
+#pragma once
+
+#define PORT_COUNTERS(X)                                      \
+	X(RX_FRAMES, "rx-frames")                             \
+	X(RX_BYTES, "rx-bytes")                               \
+	X(RX_XDP_FRAMES, "rx-xdp-frames")                     \
+	X(TX_FRAMES, "tx-frames")                             \
+	X(TX_BYTES, "tx-bytes")                               \
+	X(FORWARDED, "frames-forwarded")                      \
+	X(HELLOS_SENT, "hellos-sent")                         \
+	X(HELLOS_RECEIVED, "hellos-received")                 \
+	X(LINK_FAILURES, "link-failures")                     \
+	X(DROP_SHORT, "dropped-short-frame")                  \
+	X(DROP_LENGTH, "dropped-bad-length")                  \
+	X(DROP_ENVELOPE, "dropped-wrong-envelope")            \
+	X(DROP_VLAN, "dropped-wrong-vlan")                    \
+	X(DROP_MULTICAST, "dropped-multicast")                \
+	X(DROP_GATEWAY, "dropped-gateway")                    \
+	X(DROP_HELLO, "dropped-bad-hello")                    \
+	X(DROP_HELLO_VERSION, "dropped-hello-version")        \
+	X(DROP_NO_SLICE, "dropped-no-slice")                  \
+	X(DROP_PORT_CLOSED, "dropped-port-not-in-service")    \
+	X(DROP_NOT_OURS, "dropped-not-for-us")                \
+	X(DROP_FORGED, "dropped-forged-source")               \
+	X(DROP_OTHER_POD, "dropped-other-pod")                \
+	X(DROP_NO_ROUTE, "dropped-no-route")                  \
+	X(DROP_HOP_LIMIT, "dropped-hop-limit")                \
+	X(DROP_TOO_LONG, "dropped-too-long")                  \
+	X(DROP_QUEUE_FULL, "dropped-queue-full")              \
+	X(DROP_LINK_DOWN, "dropped-link-down")                \
+	X(DROP_RX_RING_FULL, "dropped-receive-ring-full")     \
+	X(DROP_RX_NO_BUFFER, "dropped-no-receive-buffer")     \
+	X(DROP_TX_INVALID, "dropped-invalid-send-descriptor") \
+	X(DROP_TX_REFUSED, "dropped-by-driver")
+
+/* Functions that judge a frame return the counter of its drop, or PORT_ACCEPT. */
+enum port_counter {
+#define X(name, key) PORT_##name,
+	PORT_COUNTERS(X)
+#undef X
+	PORT_COUNTER_COUNT,
+	PORT_ACCEPT = PORT_COUNTER_COUNT,
+};

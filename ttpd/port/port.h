@@ -1,0 +1,83 @@
+/* A port as the worker has it, and its way out: pacing, queues and the NIC's ring. */
+#pragma once
+
+#include "ttpd/port/capture.h"
+#include "ttpd/port/envelope.h"
+#include "ttpd/port/pacer.h"
+#include "ttpd/port/queues.h"
+#include "ttpd/tables.h"
+
+/* Data leaves this much of the ring to acknowledgements and hellos. */
+#define PORT_DATA_DEPTH (NIC_TX_DEPTH - 64)
+
+/* What the kernel says of the interface. */
+struct port_interface {
+	bool carrier;
+	uint32_t mtu;
+	struct mac mac;
+};
+
+struct port {
+	struct nic *nic; /* NULL while it is closed */
+	const struct port_plan *plan;
+	struct port_interface interface;
+	struct mac mac;
+	bool accepts; /* frames that arrive here may be believed */
+	bool refused; /* the endpoint waits for room */
+	bool stuck;   /* the kernel has not taken all that was flushed */
+	struct pacer pacer;
+	struct pacer *node_cap;
+	struct capture *capture;
+	uint64_t counters[PORT_COUNTER_COUNT];
+
+	struct link link;
+	enum link_condition condition;
+	struct announcer {
+		uint64_t port_due, node_due;
+		unsigned repeats; /* since the port came up */
+		unsigned answers; /* to newcomers, since the last tick */
+	} announcer;
+	/* Standalone: our other ports whose announcements came here, in this period and the last.
+	 */
+	uint64_t siblings[2];
+
+	struct queues queues;
+};
+
+/* Whether a frame may go at once, whatever the rate. */
+static inline bool port_has_slot(const struct port *port)
+{
+	return port->nic->in_flight < NIC_TX_DEPTH && port->nic->free_count;
+}
+
+/* The same for data, which waits for the port's rate and the node's. */
+static inline bool port_has_room(const struct port *port, uint64_t now)
+{
+	return port->nic->in_flight < PORT_DATA_DEPTH && pacer_allows(&port->pacer, now) &&
+	       pacer_allows(port->node_cap, now);
+}
+
+/* Sends a buffer taken from the port's NIC, with the next flush. */
+static inline void port_send(struct port *port, struct nic_frame frame, uint64_t now)
+{
+	if (unlikely(port->capture))
+		capture_frame(port->capture, frame.data, frame.length);
+	pacer_charge(&port->pacer, frame.length, now);
+	pacer_charge(port->node_cap, frame.length, now);
+	port->counters[PORT_TX_FRAMES]++;
+	port->counters[PORT_TX_BYTES] += frame.length;
+	nic_send(port->nic, frame);
+}
+
+/* Sends a copy of a small packet at once, or counts it as dropped. Sets the envelope's tag. */
+void port_send_copy(struct port *port, struct envelope *envelope, const uint8_t *packet,
+		    uint32_t length, uint64_t now);
+/* The same for a frame that another port received, but it may queue. False if it was dropped. */
+bool port_forward(struct port *port, struct envelope *envelope, uint64_t now);
+
+/* Sends what may leave the queues, and starts the batch. Returns whether any frame left them. */
+bool port_flush(struct port *port, uint64_t now);
+/* When something that waits for this port may go on: 0 for now, NEVER if nothing waits. */
+uint64_t port_deadline(const struct port *port, uint64_t now);
+/* Drops what is queued. */
+void port_purge(struct port *port);

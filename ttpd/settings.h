@@ -1,0 +1,75 @@
+/* How the daemon was started: its command line, and the file that --config names. */
+#pragma once
+
+#include <limits.h>
+
+#include "common/json.h"
+#include "common/log.h"
+#include "ttpd/tables.h"
+
+#define CONFIG_VERSION	  1
+#define STATE_DIR_DEFAULT "/var/lib/ttp"
+#define MANAGERS_MAX	  8
+
+enum io_choice {
+	IO_AUTO,
+	IO_GENERIC,
+	IO_PACKET
+};
+
+struct settings_port {
+	char name[IFNAMSIZ];
+	uint16_t vlan;
+	uint32_t rate_mbps;
+};
+
+struct manager_address {
+	char text[256];	 /* as given */
+	char place[256]; /* a socket's path, or a host */
+	uint16_t port;	 /* 0 for a Unix socket */
+};
+
+struct settings {
+	bool standalone;
+	uint32_t id; /* on a managed node, it and the role are only reported for discovery */
+	const char *role;
+	char node[NODE_NAME_MAX + 1];
+	unsigned port_count;
+	struct settings_port ports[PORTS_MAX];
+	struct ip_address address;
+	uint32_t host_mask;
+
+	unsigned manager_count;
+	struct manager_address managers[MANAGERS_MAX];
+	char slice_file[PATH_MAX], state_dir[PATH_MAX], tls_dir[PATH_MAX]; /* may be empty */
+
+	uint32_t connections, rate_mbps; /* 0: not set */
+	bool two_way, base_only;
+	enum io_choice io;
+	enum log_level log_level;
+};
+
+extern const char *const io_names[], *const log_level_names[];
+
+/* Each returns 0 or a negative errno, and says why in the error. */
+int settings_read_file(struct settings *settings, const char *path, struct json_error *error);
+/* IF[,vlan=N][,rate-mbps=N] */
+int settings_add_port(struct settings *settings, const char *text, struct json_error *error);
+/* unix:PATH or tls://HOST[:PORT] */
+int settings_add_manager(struct settings *settings, const char *text, struct json_error *error);
+/* ADDRESS/LENGTH, once the id is set. */
+int settings_set_address(struct settings *settings, const char *text, struct json_error *error);
+
+/* These return their result, or record a fault that names `what`. `names` ends with NULL. */
+uint32_t settings_number(const char *what, const char *text, uint32_t min, uint32_t max,
+			 struct json_error *error);
+unsigned settings_choice(const char *what, const char *text, const char *const *names,
+			 struct json_error *error);
+
+/* Returns -1 to go on, or the exit status once it has printed help or a fault. */
+int settings_from_arguments(struct settings *settings, int argc, char **argv);
+
+/* As the kernel has it. */
+bool interface_name_valid(const char *name);
+/* Returns 0 or -EINVAL. */
+int ip_parse(struct ip_address *address, const char *text);

@@ -1,0 +1,78 @@
+#include "ttpd/stored.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "ttpd/slice.h"
+
+#define SLICE_FILE   "slice.json"
+#define REFUSED_FILE "slice.json.refused"
+
+struct path {
+	char text[PATH_MAX + sizeof(REFUSED_FILE)];
+};
+
+static struct path path_of(const struct daemon *daemon, const char *name)
+{
+	struct path path;
+
+	snprintf(path.text, sizeof(path.text), "%s/%s", daemon->settings->state_dir, name);
+	return path;
+}
+
+int stored_apply_file(struct daemon *daemon, const char *path, struct json_error *error)
+{
+	struct json_object *slice;
+	int err = slice_read_file(path, &slice, error);
+
+	if (err)
+		return err;
+	err = daemon_apply(daemon, slice, error);
+	json_object_put(slice);
+	return err;
+}
+
+int stored_restore(struct daemon *daemon)
+{
+	const char *dir = daemon->settings->state_dir;
+	struct path path = path_of(daemon, SLICE_FILE), aside = path_of(daemon, REFUSED_FILE);
+	struct json_error error = { 0 };
+
+	if ((mkdir(dir, 0750) && errno != EEXIST) ||
+	    access(path_of(daemon, ".").text, W_OK | X_OK)) {
+		int err = -errno;
+
+		log_error("cannot keep state in %s: %s; set \"state-dir\" to a directory that ttpd "
+			  "may "
+			  "write to",
+			  dir, strerror(-err));
+		return err;
+	}
+
+	int err = stored_apply_file(daemon, path.text, &error);
+
+	if (!err)
+		log_info("running from the stored slice until the manager answers");
+	else if (err != -ENOENT)
+		log_error("%s: %s; it is kept as %s, and this node waits for the manager",
+			  path.text, error.text,
+			  rename(path.text, aside.text) ? "it is" : aside.text);
+	return 0;
+}
+
+void stored_save(struct daemon *daemon)
+{
+	struct path path = path_of(daemon, SLICE_FILE);
+	const char *text = json_print(daemon->slice);
+	int err = file_write_atomic(path.text, text, strlen(text), 0600);
+
+	if (!err)
+		return;
+	/* Coming back with no slice is safe; coming back in a former pod is not. */
+	unlink(path.text);
+	if (log_allowed(&daemon->log_limit))
+		log_error("cannot write %s: %s; after a restart this node will need the manager",
+			  path.text, strerror(-err));
+}

@@ -1,0 +1,14 @@
+/* Slices on disk: the last one from the manager, or the file that a node runs from without one. */
+#pragma once
+
+#include "ttpd/daemon.h"
+
+/* Applies the slice in a file. Returns 0 or a negative errno. */
+int stored_apply_file(struct daemon *daemon, const char *path, struct json_error *error);
+/*
+ * Applies the slice in the state directory, if there is one. One that cannot be used is reported
+ * and set aside. Fails, having logged why, only if the directory cannot be used.
+ */
+int stored_restore(struct daemon *daemon);
+/* Logs a failure. */
+void stored_save(struct daemon *daemon);

@@ -1,0 +1,17 @@
+/* Who may pass, and by which way: the pod checks, and a switch's choice of the next hop. */
+#pragma once
+
+#include "ttpd/port/envelope.h"
+#include "ttpd/port/outlook.h"
+#include "ttpd/tables.h"
+
+/*
+ * Decides on a raw frame that came in by port `in`. On PORT_ACCEPT, *out is its port, and the
+ * envelope has the MAC and the hop limit to leave with.
+ */
+enum port_counter switch_route(const struct tables *tables, const struct outlook *outlook,
+			       unsigned in, struct envelope *envelope, unsigned *out);
+
+/* An endpoint's check of a frame that came in by port `in`. On PORT_ACCEPT, *peer has sent it. */
+enum port_counter switch_admit(const struct tables *tables, unsigned in,
+			       const struct envelope *envelope, uint32_t *peer);

@@ -1,0 +1,96 @@
+#include "ttpd/tap.h"
+
+#include <stdlib.h>
+
+#define DRAIN_INTERVAL (5 * MSEC)
+/* With this much unread, the ring is left to fill, and the worker counts what it leaves out. */
+#define OUTPUT_MAX ((size_t)8 << 20)
+
+struct tap {
+	struct daemon *daemon;
+	char port[IFNAMSIZ];
+	unsigned number;
+	bool attached;
+	struct evbuffer *output;
+	struct event *timer;
+	void (*ended)(void *context);
+	void *context;
+	struct capture capture;
+};
+
+static void attach(struct datapath *datapath, void *argument)
+{
+	struct tap *tap = argument;
+	struct port *port = &datapath->ports.port[tap->number];
+
+	tap->attached = !port->capture;
+	if (tap->attached)
+		port->capture = &tap->capture;
+}
+
+static void detach(struct datapath *datapath, void *argument)
+{
+	struct tap *tap = argument;
+	struct port *port = &datapath->ports.port[tap->number];
+
+	if (port->capture == &tap->capture)
+		port->capture = NULL;
+}
+
+static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
+{
+	struct tap *tap = context;
+	const uint8_t *bytes;
+	size_t length;
+
+	while (evbuffer_get_length(tap->output) < OUTPUT_MAX &&
+	       (length = capture_peek(&tap->capture, &bytes)) &&
+	       evbuffer_add(tap->output, bytes, length) == 0)
+		capture_consume(&tap->capture, length);
+	if (strcmp(tap->daemon->tables->port[tap->number].name, tap->port) != 0)
+		tap->ended(tap->context);
+}
+
+struct tap *tap_open(struct daemon *daemon, const char *port, struct evbuffer *output,
+		     void (*ended)(void *context), void *context, struct json_error *error)
+{
+	int number = tables_port(daemon->tables, port);
+
+	if (number < 0) {
+		json_fail(error, "this node has no port \"%s\"; `ttpcli stats` lists its ports",
+			  port);
+		return NULL;
+	}
+
+	struct tap *tap = calloc(1, sizeof(*tap));
+
+	if (!tap)
+		return NULL;
+	tap->daemon = daemon;
+	tap->number = (unsigned)number;
+	memcpy(tap->port, daemon->tables->port[number].name, IFNAMSIZ);
+	tap->output = output;
+	tap->ended = ended;
+	tap->context = context;
+	tap->timer = event_new(daemon->events, -1, EV_PERSIST, on_timer, tap);
+	if (tap->timer)
+		worker_call(daemon->worker, attach, tap);
+	if (tap->attached) {
+		event_after(tap->timer, DRAIN_INTERVAL);
+		return tap;
+	}
+	if (tap->timer)
+		json_fail(error, "port %s is being captured already; stop that capture first",
+			  port);
+	tap_close(tap);
+	return NULL;
+}
+
+void tap_close(struct tap *tap)
+{
+	if (!tap)
+		return;
+	worker_call(tap->daemon->worker, detach, tap);
+	event_release(tap->timer);
+	free(tap);
+}

@@ -86,6 +86,7 @@ struct inbound {
 	bool known;   /* `expected` is set: as far as we know, the peer holds the connection open */
 	bool guessed; /* from an OPEN_ACK that named no id */
 	bool received;
+	bool reopened; /* by an OPEN that fits: the next payload counts as `first` */
 	bool offered;
 	bool evicted; /* and nothing new has come since */
 	bool silent;  /* `expected` was asked for, so newer ids get no answer */
@@ -95,7 +96,6 @@ struct inbound {
 /* What outlasts a connection. */
 struct history {
 	uint32_t last_close; /* the TxID of the peer's CLOSE for the last connection, or 0 */
-	bool closed_by_peer;
 	bool tesla; /* it fills in ids as Tesla's module does, so its CLOSE does not drain */
 	bool real;  /* it has done more than send OPEN */
 };
@@ -115,7 +115,7 @@ struct outbound {
 	bool wanted;	 /* the user may have more */
 	bool announced;	 /* our OPEN is answered */
 	bool confirmed;	 /* a payload is acknowledged since */
-	bool lenient;	 /* until then, the peer may still be opening, or closing the last one */
+	bool lenient;	 /* until then, the peer may still be opening */
 	bool new_sender; /* nothing that the present user sent has been answered or replayed */
 	bool went_back;	 /* a NACK has caused a replay from `oldest` */
 	bool stray;	 /* an answer since the last timeout made no sense */

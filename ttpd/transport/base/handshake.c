@@ -134,6 +134,9 @@ static void end_agreed(struct step *s)
 	/* Our CLOSE took an id, so a late copy of it cannot fit the next connection. */
 	if (c->close_sent)
 		c->out.oldest = ++c->out.next;
+	/* In an OPEN_ACK, 0 would be taken for no id at all. */
+	if (!c->out.next && !c->out.head)
+		c->out.oldest = ++c->out.next;
 	c->in = (struct inbound){ 0 };
 	end(s);
 }
@@ -242,7 +245,6 @@ void handshake_finish_close(struct step *s)
 	struct base_conn *c = s->c;
 
 	output_control(s, OP_CLOSE_ACK, 0, c->close_id);
-	c->history.closed_by_peer = true;
 	c->history.last_close = c->close_id;
 	end_agreed(s);
 }
@@ -267,7 +269,7 @@ void handshake_defer_close(struct step *s)
 		/* The peer has refused whatever reached it between its CLOSE and this answer. */
 		outbound_go_back(s);
 	}
-	if (c->close_id != c->in.expected && !c->in.refused)
+	if (c->close_id != c->in.expected)
 		inbound_ask(s);
 }
 

@@ -24,8 +24,10 @@ bool inbound_learn_start(struct step *s, uint32_t first)
 	bool known = in->known;
 	bool repeated = in->offered && first == in->offer && !s->c->out.confirmed;
 
-	if (known && first == in->expected)
+	if (known && first == in->expected) {
+		in->reopened = true;
 		return true;
+	}
 	in->known = true;
 	in->offered = known;
 	in->offered_at = s->now;
@@ -180,8 +182,9 @@ static void accept_payload(struct step *s)
 		return;
 	}
 	in->last_crc = payload_crc(s->frame);
-	if (!in->received) {
+	if (!in->received || in->reopened) {
 		in->received = true;
+		in->reopened = false;
 		in->first = in->expected;
 		in->first_crc = in->last_crc;
 		in->first_at = s->now;

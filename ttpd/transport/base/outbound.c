@@ -27,7 +27,6 @@ void outbound_init(struct base_conn *c, uint32_t first_id)
 		.threshold = WINDOW_MAX,
 		.resume_at = NEVER,
 		.give_up_at = NEVER,
-		.lenient = c->history.closed_by_peer,
 	};
 }
 
@@ -304,7 +303,8 @@ void outbound_peer_full(struct step *s)
 	outbound_go_back(s);
 }
 
-/* A peer whose own OPEN was lost answers ours, but takes no payload until it has repeated it. */
+/* A peer that is still opening or closing answers our OPEN, but takes no payload. It will say so.
+ */
 static void await_crossing_open(struct step *s)
 {
 	struct outbound *out = &s->c->out;
@@ -403,7 +403,7 @@ void outbound_reopen(struct step *s)
 	struct base_conn *c = s->c;
 	struct outbound *out = &c->out;
 
-	out->lenient = c->history.closed_by_peer || c->unsure;
+	out->lenient = c->unsure;
 	out->announced = out->confirmed = out->went_back = out->new_sender = false;
 	out->stalled = out->disowned = false;
 	out->window = WINDOW_INITIAL;

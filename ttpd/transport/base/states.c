@@ -123,8 +123,12 @@ static bool repeats_old_close(const struct step *s)
 	const struct base_conn *c = s->c;
 	const struct base_frame *close = s->frame;
 
-	if (c->state != STATE_OPEN || c->history.tesla || close->tx != c->history.last_close ||
-	    !close->tx)
+	if (c->state != STATE_OPEN || c->history.tesla)
+		return false;
+	/* The OPEN that came after it has overtaken it. */
+	if (c->in.offered && close->tx == c->in.offer - 1 && c->in.offer == c->in.expected + 1)
+		return s->now < c->in.offered_at + FRAME_LIFETIME;
+	if (close->tx != c->history.last_close || !close->tx)
 		return false;
 	if (outbound_in_flight(c) && !c->out.confirmed && !c->in.received)
 		return id_before(close->rx, c->out.oldest);

@@ -115,6 +115,9 @@ static void on_tap_ended(void *context)
 	tap_close(client->tap);
 	client->tap = NULL;
 	client->finishing = true;
+	/* No answer may follow the frames. */
+	bufferevent_disable(client->stream, EV_READ);
+	evbuffer_drain(bufferevent_get_input(client->stream), REQUEST_MAX);
 	if (!evbuffer_get_length(bufferevent_get_output(client->stream)))
 		drop(client);
 }
@@ -207,12 +210,14 @@ static void on_stream_event(struct bufferevent *stream, short what, void *contex
 {
 	struct client *client = context;
 
-	if (what != (BEV_EVENT_READING | BEV_EVENT_EOF) || client->tap) {
+	if (what != (BEV_EVENT_READING | BEV_EVENT_EOF)) {
 		drop(client);
-		return;
+	} else if (client->tap) {
+		on_tap_ended(client);
+	} else {
+		client->finishing = true;
+		serve_json(stream, client);
 	}
-	client->finishing = true;
-	serve_json(stream, client);
 }
 
 static void begin_json(struct client *client)

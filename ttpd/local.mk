@@ -41,3 +41,6 @@ ttpd_ttpd_SOURCES = \
 	ttpd/worker.c ttpd/worker.h
 ttpd_ttpd_LDADD = libnode.a libnic.a libtls.a $(ENDPOINT_LIBS) \
 	$(BPF_LIBS) $(EVENT_LIBS) $(JSON_LIBS) $(MNL_LIBS) $(OPENSSL_LIBS)
+
+ttpcli_SOURCES += cli/capture.c
+ttpcli_LDADD += $(PCAP_LIBS)

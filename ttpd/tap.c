@@ -37,16 +37,24 @@ static void detach(struct datapath *datapath, void *argument)
 		port->capture = NULL;
 }
 
+static void drain(struct tap *tap, size_t output_max)
+{
+	const uint8_t *bytes;
+
+	while (evbuffer_get_length(tap->output) < output_max) {
+		size_t length = capture_peek(&tap->capture, &bytes);
+
+		if (!length || evbuffer_add(tap->output, bytes, length))
+			return;
+		capture_consume(&tap->capture, length);
+	}
+}
+
 static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
 	struct tap *tap = context;
-	const uint8_t *bytes;
-	size_t length;
 
-	while (evbuffer_get_length(tap->output) < OUTPUT_MAX &&
-	       (length = capture_peek(&tap->capture, &bytes)) &&
-	       evbuffer_add(tap->output, bytes, length) == 0)
-		capture_consume(&tap->capture, length);
+	drain(tap, OUTPUT_MAX);
 	if (strcmp(tap->daemon->tables->port[tap->number].name, tap->port) != 0)
 		tap->ended(tap->context);
 }
@@ -91,6 +99,7 @@ void tap_close(struct tap *tap)
 	if (!tap)
 		return;
 	worker_call(tap->daemon->worker, detach, tap);
+	drain(tap, SIZE_MAX);
 	event_release(tap->timer);
 	free(tap);
 }

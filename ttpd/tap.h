@@ -8,5 +8,5 @@
 /* `ended` is called if the port leaves the node, and must close the tap. NULL on failure. */
 struct tap *tap_open(struct daemon *daemon, const char *port, struct evbuffer *output,
 		     void (*ended)(void *context), void *context, struct json_error *error);
-/* Harmless for NULL. */
+/* Adds the last frames to the output. Harmless for NULL. */
 void tap_close(struct tap *tap);

@@ -24,7 +24,8 @@ struct transport {
 	struct list ready[VC_COUNT];
 	uint32_t turn_left[VC_COUNT];
 	bool runnable;		/* a ready connection has not been found blocked yet */
-	uint32_t yields_wanted; /* connections that found the table full of busy ones */
+	/* The time, while a place is sought in a table that has no idle connection; else 0. */
+	uint64_t crowded_at;
 
 	uint64_t counters[TRANSPORT_COUNTER_COUNT];
 };

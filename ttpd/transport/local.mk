@@ -30,3 +30,20 @@ libendpoint_a_SOURCES = \
 	ttpd/transport/transport.c ttpd/transport/transport.h \
 	ttpd/transport/wire.h
 ENDPOINT_LIBS = libendpoint.a libbase.a libcommon.a $(ISAL_LIBS) -lm
+
+noinst_LIBRARIES += libsim.a
+libsim_a_SOURCES = \
+	tests/sim/ledger.c tests/sim/ledger.h \
+	tests/sim/network.c tests/sim/network.h \
+	tests/sim/scenario.c tests/sim/scenario.h \
+	tests/sim/traffic.c tests/sim/traffic.h \
+	tests/sim/world.c tests/sim/world.h
+SIM_LIBS = libsim.a libttp-objects.la $(ENDPOINT_LIBS)
+
+noinst_PROGRAMS += tests/sim/scale
+tests_sim_scale_LDADD = $(SIM_LIBS)
+
+SIM_TESTS = tests/sim/test_promise
+check_PROGRAMS += $(SIM_TESTS)
+TESTS += $(SIM_TESTS)
+tests_sim_test_promise_LDADD = $(SIM_LIBS) $(CMOCKA_LIBS)

@@ -5,6 +5,11 @@
 /* While others wait for a place in the table, a busy connection keeps its own for this long. */
 #define TABLE_TURN (20 * MSEC)
 
+static bool has_work(const struct connection *c)
+{
+	return c->sender.oldest || c->peer->wanted & 1U << c->conn.vc;
+}
+
 struct connection *connection_add(struct transport *t, struct peer *peer, unsigned vc, bool ours,
 				  uint64_t now)
 {
@@ -13,12 +18,16 @@ struct connection *connection_add(struct transport *t, struct peer *peer, unsign
 
 	if (!c)
 		return NULL;
+	c->transport = t;
 	c->peer = peer;
 	c->receiver.answer_at = NEVER;
 	peer->connections[vc] = c;
 	sender_init(&c->sender);
+	sender_unpark(&c->sender, &peer->parked[vc]);
 	handshake_init(t, c);
 	timer_by(&t->timers, &c->conn.timer, now + LISTENING_LIMIT);
+	if (has_work(c))
+		conn_wake(t, &c->conn);
 	return c;
 }
 
@@ -46,11 +55,6 @@ static void send_gone(struct transport *t, const struct wire_address *to, unsign
 						packet_crc_seed(t->config.id, to->peer)));
 }
 
-static bool has_work(const struct connection *c)
-{
-	return c->sender.oldest || c->peer->wanted & 1U << c->conn.vc;
-}
-
 /* No answer is awaited: the ids live on in the peer, so a lost goodbye costs only a round trip. */
 static void close_connection(struct transport *t, struct conn *conn, uint64_t now)
 {
@@ -65,6 +69,7 @@ static void close_connection(struct transport *t, struct conn *conn, uint64_t no
 		send_gone(t, &(struct wire_address){ conn->peer, (uint8_t)path, true }, conn->vc,
 			  c->tag);
 	}
+	c->peer->parked[conn->vc] = sender_park(&c->sender);
 	connection_remove(t, c);
 }
 
@@ -125,8 +130,6 @@ static void input_tagged(struct transport *t, const struct wire_address *from,
 	}
 	if (unlikely(!input_open(t, c, packet, from->path, now)))
 		t->counters[COUNT_DROP_MALFORMED]++;
-	if (unlikely(c->yielding && !c->sender.oldest))
-		close_connection(t, &c->conn, now);
 }
 
 void extended_input(struct transport *t, const struct wire_address *from, const uint8_t *bytes,
@@ -193,11 +196,7 @@ static enum transmit_result transmit(struct transport *t, struct conn *conn, uin
 			handshake_offer(t, c, now);
 		return TRANSMIT_DONE;
 	}
-	if (unlikely(t->yields_wanted) && !c->yielding && c->sender.oldest &&
-	    now - c->opened_at >= TABLE_TURN) {
-		t->yields_wanted--;
-		c->yielding = true;
-	}
+
 	return has_work(c) ? sender_transmit(t, c, budget, now) : TRANSMIT_DONE;
 }
 
@@ -228,7 +227,10 @@ static bool idle(const struct conn *conn)
 {
 	const struct connection *c = (const struct connection *)conn;
 
-	return !has_work(c) && !c->receiver.early;
+	uint64_t turn = MAX(TABLE_TURN, 8 * c->sender.cc.rtt);
+
+	return (!has_work(c) && !c->receiver.early) ||
+	       c->transport->crowded_at >= c->opened_at + turn;
 }
 
 static void abort_connection(struct transport *t, struct conn *conn, int error)

@@ -25,12 +25,12 @@ struct handshake {
 
 struct connection {
 	struct conn conn;
+	struct transport *transport;
 	struct peer *peer;
 	enum connection_state state;
 	uint32_t tag;
 	uint32_t last_number;
 	uint16_t max_packet;
-	bool yielding; /* it takes no new payloads, and leaves once it has drained */
 	uint64_t opened_at;
 	uint64_t frames_sent, frames_received, frames_replayed;
 

@@ -14,7 +14,6 @@
 #define BASE_ANSWERS_ENOUGH 4
 /* A base peer takes the offer for an OPEN, and Tesla's module is safest with this first id. */
 #define BASE_FIRST_ID 1
-#define YIELDS_MAX    64
 
 void handshake_init(struct transport *t, struct connection *c)
 {
@@ -72,6 +71,21 @@ void handshake_offer(struct transport *t, struct connection *c, uint64_t now)
 	timer_by(&t->timers, &c->conn.timer, handshake->repeat_at);
 }
 
+/*
+ * With no idle victim, a busy one whose turn is over must do. Otherwise two full tables could each
+ * wait for a place in the other for ever.
+ */
+static bool take_place(struct transport *t, struct connection *c, uint64_t now)
+{
+	if (c->conn.established || table_establish(t, &c->conn, now))
+		return true;
+	t->crowded_at = now;
+	bool placed = table_establish(t, &c->conn, now);
+
+	t->crowded_at = 0;
+	return placed;
+}
+
 static bool open_with(struct transport *t, struct connection *c, struct offer offer, unsigned path,
 		      uint64_t now)
 {
@@ -86,8 +100,7 @@ static bool open_with(struct transport *t, struct connection *c, struct offer of
 		t->counters[COUNT_DROP_NO_CONNECTION]++;
 		return false;
 	}
-	if (!c->conn.established && !table_establish(t, &c->conn, now)) {
-		t->yields_wanted = MIN(t->yields_wanted + 1, YIELDS_MAX);
+	if (!take_place(t, c, now)) {
 		t->counters[COUNT_DROP_TABLE_FULL]++;
 		return false;
 	}

@@ -77,9 +77,24 @@ static void retire_token(struct peers *peers, struct peer *peer)
 
 static void drop_connections(struct transport *t, struct peer *peer, const struct connection *kept)
 {
-	for (unsigned vc = 0; vc < VC_COUNT; vc++)
+	for (unsigned vc = 0; vc < VC_COUNT; vc++) {
 		if (peer->connections[vc] && peer->connections[vc] != kept)
 			connection_remove(t, peer->connections[vc]);
+		lines_put_all(&t->send_lines, peer->parked[vc]);
+		peer->parked[vc] = NULL;
+	}
+}
+
+/* A bit for each channel that has something to send or to replay. */
+static unsigned busy_channels(const struct peer *peer)
+{
+	unsigned busy = peer->wanted;
+
+	for (unsigned vc = 0; vc < VC_COUNT; vc++)
+		if (peer->parked[vc] ||
+		    (peer->connections[vc] && peer->connections[vc]->sender.oldest))
+			busy |= 1U << vc;
+	return busy;
 }
 
 static void remove_peer(struct transport *t, struct peer *peer, int error)
@@ -177,11 +192,7 @@ static int silence_error(struct transport *t, struct peer *peer)
 /* Returns when to look again. */
 static uint64_t check_alive(struct transport *t, struct peer *peer, uint64_t now)
 {
-	bool waiting = peer->state || peer->wanted;
-
-	for (unsigned vc = 0; vc < VC_COUNT; vc++)
-		waiting |= peer->connections[vc] && peer->connections[vc]->sender.oldest;
-	if (!waiting)
+	if (!peer->state && !busy_channels(peer))
 		peer->heard_at = now;
 	if (now - peer->heard_at < QUIET_BEFORE_ASKING)
 		return peer->heard_at + QUIET_BEFORE_ASKING;
@@ -195,7 +206,7 @@ static uint64_t check_alive(struct transport *t, struct peer *peer, uint64_t now
 static void expire(struct transport *t, struct timer *timer, uint64_t now)
 {
 	struct peer *peer = container_of(timer, struct peer, timer);
-	bool needed = peer->state || peer->wanted;
+	bool needed = peer->state || busy_channels(peer);
 
 	for (unsigned vc = 0; vc < VC_COUNT; vc++)
 		needed |= peer->connections[vc] != NULL;
@@ -205,14 +216,9 @@ static void expire(struct transport *t, struct timer *timer, uint64_t now)
 		return;
 	}
 	timer_by(&t->timers, timer, check_alive(t, peer, now));
-	for_each_bit(vc, peer->wanted) {
-		if (peer->connections[vc])
-			continue;
-		if (connection_add(t, peer, (unsigned)vc, true, now))
-			conn_wake(t, &peer->connections[vc]->conn);
-		else
+	for_each_bit(vc, busy_channels(peer))
+		if (!peer->connections[vc] && !connection_add(t, peer, (unsigned)vc, true, now))
 			timer_by(&t->timers, timer, now + TABLE_RETRY);
-	}
 }
 
 int transport_peer(struct transport *t, uint32_t node, struct peer **found, uint64_t now)

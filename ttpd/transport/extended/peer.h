@@ -17,6 +17,7 @@ struct peer {
 	uint32_t crc_out, crc_in;
 	uint32_t next_tx_id[VC_COUNT], next_rx_id[VC_COUNT];
 	struct connection *connections[VC_COUNT];
+	struct line *parked[VC_COUNT]; /* unacknowledged, from a connection that was evicted */
 	uint8_t wanted; /* a bit for each channel on which the user has something to send */
 	void *state;
 

@@ -28,16 +28,36 @@ void sender_restart(struct sender *sender, unsigned path, uint64_t now)
 	sender->in_flight = 0;
 	sender->probe_backoff = sender->probe_turn = 0;
 	sender->duplicates = 0;
+	sender->oldest_since = now;
 	congestion_init(&sender->cc, now);
 	paths_init(&sender->paths, path);
 }
 
-void sender_drop_lines(struct transport *t, struct sender *sender)
+struct line *sender_park(struct sender *sender)
 {
-	lines_put_all(&t->send_lines, sender->oldest);
+	struct line *lines = sender->oldest;
+
 	sender->oldest = sender->newest = NULL;
 	sender->lines = sender->bytes = sender->in_flight = 0;
 	sender_init(sender);
+	return lines;
+}
+
+void sender_unpark(struct sender *sender, struct line **parked)
+{
+	sender->oldest = *parked;
+	*parked = NULL;
+	for (struct line *line = sender->oldest; line; line = line->next) {
+		list_init(&line->flight);
+		sender->newest = line;
+		sender->lines++;
+		sender->bytes += line->length;
+	}
+}
+
+void sender_drop_lines(struct transport *t, struct sender *sender)
+{
+	lines_put_all(&t->send_lines, sender_park(sender));
 }
 
 static void resume_at(struct transport *t, struct connection *c, uint64_t when)
@@ -50,7 +70,7 @@ static bool may_add_line(const struct connection *c, uint32_t room)
 {
 	const struct sender *sender = &c->sender;
 
-	return c->peer->wanted & 1U << c->conn.vc && !c->yielding && sender->lines < WINDOW_IDS &&
+	return c->peer->wanted & 1U << c->conn.vc && sender->lines < WINDOW_IDS &&
 	       sender->bytes + room <= WINDOW_BYTES;
 }
 

@@ -41,6 +41,10 @@ void sender_init(struct sender *sender);
 void sender_restart(struct sender *sender, unsigned path, uint64_t now);
 void sender_drop_lines(struct transport *t, struct sender *sender);
 
+/* Hands the lines over, and takes them back, for a connection that leaves the table while busy. */
+struct line *sender_park(struct sender *sender);
+void sender_unpark(struct sender *sender, struct line **parked);
+
 enum transmit_result sender_transmit(struct transport *t, struct connection *c, uint32_t *budget,
 				     uint64_t now);
 uint64_t sender_deadline(const struct sender *sender);

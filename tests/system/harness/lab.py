@@ -1,5 +1,6 @@
 """A lab that `ttpcli lab` builds."""
 
+import copy
 import json
 from pathlib import Path
 
@@ -30,6 +31,12 @@ class Lab(Host):
 
     def down(self):
         self.cli("lab", "down", timeout=60)
+
+    def lent_to(self, network):
+        """The same lab, where what is started belongs to one test's network and ends with it."""
+        lent = copy.copy(self)
+        lent.network = network
+        return lent
 
     def __getitem__(self, node):
         return Host(self.network, f"{self.name}-{node}", self.rundir / "lab" / node)

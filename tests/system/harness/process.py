@@ -12,15 +12,18 @@ def _read(file):
     return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0)
 
 
-class Process(subprocess.Popen):
+class Process:
     """A Popen in its own process group. Output goes to files, so it never blocks on a pipe."""
 
     def __init__(self, argv, **options):
         self._output = tempfile.TemporaryFile()
         self._errors = tempfile.TemporaryFile()
         defaults = {"stdin": subprocess.DEVNULL, "stdout": self._output, "stderr": self._errors}
-        super().__init__([str(word) for word in argv], start_new_session=True,
-                         **{**defaults, **options})
+        self._popen = subprocess.Popen([str(word) for word in argv], start_new_session=True,
+                                       **{**defaults, **options})
+
+    def __getattr__(self, name):
+        return getattr(self._popen, name)
 
     @property
     def output(self):

@@ -17,10 +17,44 @@ libcli_a_SOURCES = \
 # Other directories add their commands to these. Nothing refers to a command's file, so in an
 # archive it would be left out.
 ttpcli_SOURCES += \
+	cli/lab/cable.c cli/lab/cable.h \
+	cli/lab/commands.c \
+	cli/lab/daemons.c \
+	cli/lab/down.c \
+	cli/lab/lab.c cli/lab/lab.h \
+	cli/lab/netns.c cli/lab/netns.h \
+	cli/lab/network.c \
+	cli/lab/plan.c \
+	cli/lab/process.c cli/lab/process.h \
+	cli/lab/ready.c \
+	cli/lab/up.c \
 	cli/main.c \
-	cli/stats.c
-ttpcli_LDADD += libcli.a libcommon.a $(JSON_LIBS) $(SMARTCOLS_LIBS)
+	cli/stats.c \
+	cli/traffic/latency.c cli/traffic/latency.h \
+	cli/traffic/pattern.c cli/traffic/pattern.h \
+	cli/traffic/peer.c cli/traffic/peer.h \
+	cli/traffic/perf.c \
+	cli/traffic/perf_server.c \
+	cli/traffic/ping.c \
+	cli/traffic/progress.c cli/traffic/progress.h \
+	cli/traffic/recv.c \
+	cli/traffic/send.c \
+	cli/traffic/sink.c cli/traffic/sink.h \
+	cli/traffic/transfer.c cli/traffic/transfer.h
+ttpcli_LDADD += libcli.a libcommon.a libttp.la $(JSON_LIBS) $(MNL_LIBS) $(SMARTCOLS_LIBS)
 
 bashcompletiondir = $(datadir)/bash-completion/completions
 bashcompletion_DATA = conf/ttpcli
 EXTRA_DIST += conf/ttpcli
+
+check_PROGRAMS += tests/unit/test_cli
+TESTS += tests/unit/test_cli
+tests_unit_test_cli_SOURCES = tests/unit/test_cli.c cli/traffic/latency.c
+tests_unit_test_cli_LDADD = libcli.a libcommon.a $(JSON_LIBS) $(CMOCKA_LIBS)
+
+examplesdir = $(docdir)/examples
+dist_examples_DATA = \
+	conf/examples/bundle.json \
+	conf/examples/commodity.json \
+	conf/examples/demo.json \
+	conf/examples/pair.json

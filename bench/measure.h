@@ -1,0 +1,24 @@
+/* What the programs that we measure against share. They report as `ttpcli perf --json` does. */
+#pragma once
+
+#include "cli/parse.h"
+#include "cli/traffic/latency.h"
+
+/* --size, --time and --spin. */
+struct measure_options {
+	uint64_t size, duration_ns;
+	bool spin;
+};
+
+extern const struct command_option measure_options[];
+
+/* Exits on wrong usage. */
+struct measure_options measure_read_options(const struct cli *cli, uint64_t size_min,
+					    uint64_t size_max);
+/* Exits with errno's message if the result is negative, and else returns it. */
+long must(long result, const char *what);
+/* Tells whoever started a server that it is ready. */
+void measure_ready(void);
+/* `latency` may be NULL. Returns the exit status. */
+int measure_report(uint64_t messages, uint64_t size, uint64_t elapsed_ns,
+		   const struct latency *latency);

@@ -1,0 +1,95 @@
+"""Figures, targets and rows, as a table and as JSON."""
+
+import operator
+import statistics
+from dataclasses import dataclass, field
+from typing import Any, Iterable, Literal, Optional
+
+Json = dict[str, Any]
+
+OURS = "ttp-fabric"
+COMPARISONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt, ">": operator.gt}
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:.3g}"
+
+
+class Figure:
+    """One quantity, from several runs."""
+
+    def __init__(self, samples: Iterable[float]) -> None:
+        self.samples = list(samples)
+        self.median = statistics.median(self.samples)
+
+    def spread(self) -> str:
+        if len(self.samples) == 1:
+            return ""
+        return f"{number(min(self.samples))} to {number(max(self.samples))}"
+
+    def json(self) -> Json:
+        return {"median": self.median, "min": min(self.samples), "max": max(self.samples),
+                "samples": self.samples}
+
+
+@dataclass
+class Target:
+    """Holds if `value comparison bound`. `what` follows the number, as in "x bare AF_XDP"."""
+
+    value: float
+    comparison: Literal[">=", "<=", "<", ">"]
+    bound: float
+    what: str = ""
+
+    @property
+    def met(self) -> bool:
+        return bool(COMPARISONS[self.comparison](self.value, self.bound))
+
+    def text(self) -> str:
+        verdict = "pass" if self.met else "MISS"
+        measured = f"{number(self.value)} {self.what}".strip()
+        return f"{verdict}: {measured} (target {self.comparison} {number(self.bound)})"
+
+    def json(self) -> Json:
+        return {"value": self.value, "comparison": self.comparison, "bound": self.bound,
+                "what": self.what, "met": self.met}
+
+
+@dataclass
+class Row:
+    """A figure for each contender, ours first."""
+
+    name: str
+    unit: str
+    figures: dict[str, Figure]
+    target: Optional[Target] = None
+    notes: list[str] = field(default_factory=list)
+
+    def lines(self, description: str) -> list[str]:
+        lines = [f"{self.name}: {description}"]
+        for contender, figure in self.figures.items():
+            lines.append(f"  {contender:<38}{number(figure.median):>10} {self.unit:<8}"
+                         f"{figure.spread()}".rstrip())
+        remarks = self.notes + ([self.target.text()] if self.target else [])
+        return lines + [f"  {remark}" for remark in remarks]
+
+    def json(self, description: str) -> Json:
+        return {"name": self.name, "description": description, "unit": self.unit,
+                "figures": {name: figure.json() for name, figure in self.figures.items()},
+                "target": self.target.json() if self.target else None, "notes": self.notes}
+
+
+def figures(runs: dict[str, list[Json]], *keys: str, scale: float = 1) -> dict[str, Figure]:
+    """Picks one member, such as "rtt-us", "p50", from each run of each contender that has it."""
+    def pick(run: Any) -> float:
+        for key in keys:
+            run = run[key]
+        return float(run) * scale
+
+    return {name: Figure(map(pick, results)) for name, results in runs.items()
+            if keys[0] in results[0]}
+
+
+def fairness(shares: list[float]) -> float:
+    """Jain's index: 1 if all are equal, and 1/n if one has everything."""
+    return sum(shares) ** 2 / (len(shares) * sum(share ** 2 for share in shares))

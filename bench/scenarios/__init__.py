@@ -1,0 +1,8 @@
+"""Each module here is found by itself, and has:
+
+    ORDER: int              its place in the table
+    ROWS: dict[str, str]    the name of each row that it measures, and what that is
+    def run(bench: Bench) -> Iterator[Row]
+
+run() is called if any of its rows is wanted, and may skip the others with bench.wants().
+"""

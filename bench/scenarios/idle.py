@@ -1,0 +1,50 @@
+"""What a daemon costs between jobs."""
+
+import time
+from pathlib import Path
+from typing import Iterator
+
+from ..contenders import ours
+from ..results import Figure, Json, Row, Target, figures
+from ..testbed import Bench, star
+
+ORDER = 20
+ROWS = {
+    "idle-cpu": "a daemon with two ports, after a transfer: share of a core",
+    "idle-memory": "the same daemon's resident memory",
+}
+
+
+def cpu_seconds(pid: int) -> float:
+    """From the scheduler's nanoseconds: the ticks in `stat` are too coarse for an idle process."""
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+
+def resident_mib(pid: int) -> float:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmRSS:")) / 1024
+
+
+def watch(pids: dict[str, int], seconds: float) -> dict[str, Json]:
+    before = {name: cpu_seconds(pid) for name, pid in pids.items()}
+    time.sleep(seconds)
+    return {name: {"cpu": (cpu_seconds(pid) - before[name]) / seconds, "mib": resident_mib(pid)}
+            for name, pid in pids.items()}
+
+
+def worst(by_daemon: dict[str, Figure]) -> float:
+    return max(figure.median for figure in by_daemon.values())
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    with ours(bench, star(planes=2), direct=True) as contender:
+        contender.perf("bw", bench.seconds)
+        pids = {role: contender.lab.daemon_pid(node) for role, node in
+                {"the sender's ttpd": "gpu1", "the receiver's ttpd": "gpu2",
+                 "a switch's ttpd": "sw1"}.items()}
+        watched = [watch(pids, 2 * bench.seconds) for _ in range(bench.runs)]
+    runs = {name: [sample[name] for sample in watched] for name in pids}
+    cpu, memory = figures(runs, "cpu", scale=100), figures(runs, "mib")
+    yield Row("idle-cpu", "%", cpu, Target(worst(cpu), "<", 1, "% of a core"))
+    yield Row("idle-memory", "MiB", memory, Target(worst(memory), "<", 64, "MiB"))

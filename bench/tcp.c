@@ -1,0 +1,161 @@
+/*
+ * Kernel TCP at its best: no Nagle delay, large reads, and no look at the data. A stream flows from
+ * the server to the client, which counts what arrives in its time and need not wait for the rest.
+ */
+#include <arpa/inet.h>
+#include <err.h>
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "bench/measure.h"
+#include "common/clock.h"
+
+#define TCP_PORT 5201
+
+/* Between two copies of this program on one machine. */
+struct request {
+	struct measure_options options;
+	bool echo;
+	char congestion[16];
+};
+
+static uint8_t buffer[MIB];
+
+static void set_option(int fd, int level, int name, const void *value, size_t size)
+{
+	must(setsockopt(fd, level, name, value, (socklen_t)size), "setsockopt");
+}
+
+static void tune(int fd, const struct request *request)
+{
+	size_t length = strnlen(request->congestion, sizeof(request->congestion));
+
+	set_option(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+	if (length)
+		set_option(fd, IPPROTO_TCP, TCP_CONGESTION, request->congestion, length);
+}
+
+/* False once the other side has closed. */
+static bool receive_all(int fd, void *into, size_t size, bool spin)
+{
+	for (size_t have = 0; have < size;) {
+		ssize_t got = recv(fd, (char *)into + have, size - have, spin ? MSG_DONTWAIT : 0);
+
+		if (got > 0)
+			have += (size_t)got;
+		else if (got == 0 || errno != EAGAIN)
+			return false;
+	}
+	return true;
+}
+
+static void answer(int fd)
+{
+	struct request request;
+
+	if (!receive_all(fd, &request, sizeof(request), false) ||
+	    request.options.size > sizeof(buffer))
+		return;
+	tune(fd, &request);
+	while (!request.echo || receive_all(fd, buffer, request.options.size, request.options.spin))
+		if (send(fd, buffer, request.options.size, MSG_NOSIGNAL) < 0)
+			return;
+}
+
+static struct sockaddr_in read_address(const char *text)
+{
+	struct sockaddr_in address = { .sin_family = AF_INET, .sin_port = htons(TCP_PORT) };
+
+	if (inet_pton(AF_INET, text, &address.sin_addr) != 1)
+		errx(CLI_USAGE, "'%s' is no IPv4 address", text);
+	return address;
+}
+
+static int serve(UNUSED struct cli *cli, UNUSED int argc, char **argv)
+{
+	struct sockaddr_in address = read_address(argv[0]);
+	int listener = (int)must(socket(AF_INET, SOCK_STREAM, 0), "socket");
+
+	signal(SIGCHLD, SIG_IGN);
+	set_option(listener, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
+	must(bind(listener, (struct sockaddr *)&address, sizeof(address)), "bind");
+	must(listen(listener, SOMAXCONN), "listen");
+	measure_ready();
+	for (;;) {
+		int fd = (int)must(accept(listener, NULL, NULL), "accept");
+
+		if (must(fork(), "fork") == 0) {
+			close(listener);
+			answer(fd);
+			_exit(CLI_OK);
+		}
+		close(fd);
+	}
+	return CLI_OK;
+}
+
+static int dial(const char *host, const struct request *request)
+{
+	struct sockaddr_in address = read_address(host);
+	int fd = (int)must(socket(AF_INET, SOCK_STREAM, 0), "socket");
+
+	tune(fd, request);
+	must(connect(fd, (struct sockaddr *)&address, sizeof(address)), "connect");
+	must(send(fd, request, sizeof(*request), 0), "send");
+	return fd;
+}
+
+static int stream(struct cli *cli, int argc, char **argv)
+{
+	struct request request = { .options = measure_read_options(cli, 1, sizeof(buffer)) };
+	uint64_t bytes = 0, start, now;
+
+	if (argc > 1)
+		memcpy(request.congestion, argv[1], strnlen(argv[1], sizeof(request.congestion)));
+	int fd = dial(argv[0], &request);
+
+	must(recv(fd, buffer, 1, MSG_PEEK), "recv");
+	set_option(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ .tv_usec = 20000 },
+		   sizeof(struct timeval));
+	for (start = now = clock_now(); now < start + request.options.duration_ns;) {
+		ssize_t got =
+			recv(fd, buffer, sizeof(buffer), request.options.spin ? MSG_DONTWAIT : 0);
+
+		if (got == 0 || (got < 0 && errno != EAGAIN))
+			errx(CLI_FAILED, "the server has closed the connection");
+		bytes += (uint64_t)MAX(got, 0);
+		now = clock_now();
+	}
+	return measure_report(bytes / request.options.size, request.options.size, now - start,
+			      NULL);
+}
+
+static int ping(struct cli *cli, UNUSED int argc, char **argv)
+{
+	struct request request = { measure_read_options(cli, 1, sizeof(buffer)), .echo = true };
+	static struct latency latency;
+	int fd = dial(argv[0], &request);
+	uint64_t start, now;
+
+	for (start = now = clock_now(); now < start + request.options.duration_ns;) {
+		uint64_t sent_at = now;
+
+		must(send(fd, buffer, request.options.size, 0), "send");
+		if (!receive_all(fd, buffer, request.options.size, request.options.spin))
+			errx(CLI_FAILED, "the server has closed the connection");
+		now = clock_now();
+		latency_add(&latency, now - sent_at);
+	}
+	return measure_report(latency.count, request.options.size, now - start, &latency);
+}
+
+static const struct command commands[] = {
+	{ "serve", "ADDRESS", serve, "Answer the other commands", .options = NULL },
+	{ "stream", "ADDRESS [CONGESTION-CONTROL]", stream, "Count what the server sends",
+	  .options = measure_options },
+	{ "ping", "ADDRESS", ping, "Time round trips", .options = measure_options },
+};
+REGISTER_COMMANDS(commands)

@@ -1,0 +1,146 @@
+"""Labs to measure in, and the settings of one run of the bench."""
+
+import contextlib
+import itertools
+import json
+import os
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Callable, Iterator, Optional
+
+from .results import Json
+
+Measurement = Callable[[], Json]
+
+COMMAND_TIMEOUT = 120
+_serial = itertools.count()
+
+
+class BenchError(Exception):
+    """A measurement could not be taken."""
+
+
+def run_program(*argv: object, env: Optional[dict[str, str]] = None,
+                timeout: float = COMMAND_TIMEOUT) -> str:
+    words = [str(word) for word in argv]
+    try:
+        result = subprocess.run(words, env=env, stdin=subprocess.DEVNULL, capture_output=True,
+                                text=True, timeout=timeout)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise BenchError(str(error)) from error
+    if result.returncode:
+        raise BenchError(f"{' '.join(words)}: {result.stderr.strip()}")
+    return result.stdout
+
+
+def selects(name: str, row: str) -> bool:
+    return row == name or row.startswith(f"{name}-")
+
+
+def star(endpoints: int = 2, planes: int = 1, rate_mbps: Optional[int] = None,
+         managed_switch: bool = True) -> Json:
+    """gpu1, gpu2, ... of one pod, each linked to every switch. No planes: gpu1 to gpu2."""
+    nodes: list[Json] = [{"name": f"gpu{i}", "id": i, "pod": "bench"}
+                         for i in range(1, endpoints + 1)]
+    nodes += [{"name": f"sw{i}", "id": 1000 + i, "role": "switch", "managed": managed_switch}
+              for i in range(1, planes + 1)]
+    cables = [(f"gpu{i + 1}", plane, f"sw{plane + 1}", i)
+              for plane in range(planes) for i in range(endpoints)] or [("gpu1", 0, "gpu2", 0)]
+    limit: Json = {"rate-mbps": rate_mbps} if rate_mbps else {}
+    links = [{"name": f"l{number}", "a": {"node": a, "port": f"p{a_port}"},
+              "b": {"node": b, "port": f"p{b_port}"}, **limit}
+             for number, (a, a_port, b, b_port) in enumerate(cables, 1)]
+    return {"pod": [{"name": "bench"}], "node": nodes, "link": links}
+
+
+def without_daemons(fabric: Json) -> Json:
+    """The same cables for another contender: bare hosts, and Linux bridges for switches."""
+    return {**fabric, "node": [{**node, "managed": False} for node in fabric["node"]]}
+
+
+class Lab:
+    """A running `ttpcli lab`."""
+
+    def __init__(self, build: Path, directory: Path, fabric: Json) -> None:
+        self.build = build
+        self.directory = directory
+        self.fabric = fabric
+        self.env = {**os.environ, "TTP_RUNDIR": str(directory)}
+
+    def cli(self, *words: object) -> str:
+        return run_program(self.build / "ttpcli", *words, env=self.env)
+
+    def _on(self, node: str) -> list[str]:
+        return ["env", f"TTP_RUNDIR={self.directory}/lab/{node}",
+                "ip", "netns", "exec", f"{self.fabric['name']}-{node}"]
+
+    def run(self, node: str, *argv: object) -> str:
+        return run_program(*self._on(node), *argv)
+
+    def json(self, node: str, *argv: object) -> Json:
+        result: Json = json.loads(self.run(node, *argv))
+        return result
+
+    def ask(self, node: str, *words: object) -> Json:
+        """Runs ttpcli on a node."""
+        return self.json(node, self.build / "ttpcli", "--json", *words)
+
+    @contextlib.contextmanager
+    def server(self, node: str, *argv: object) -> Iterator[None]:
+        """Runs a program meanwhile. Its first line on standard error says that it is ready."""
+        with subprocess.Popen([*self._on(node), *map(str, argv)], stdin=subprocess.DEVNULL,
+                              stderr=subprocess.PIPE, text=True) as process:
+            try:
+                assert process.stderr
+                greeting = process.stderr.readline()
+                if not greeting.startswith(("Ready", "Serving")):
+                    raise BenchError(f"{argv[0]} did not start: {greeting.strip()}")
+                yield
+            finally:
+                process.kill()
+
+    def ports(self, node: str) -> list[str]:
+        return [link[end]["port"] for link in self.fabric["link"] for end in "ab"
+                if link[end]["node"] == node]
+
+    def daemon_pid(self, node: str) -> int:
+        nodes = json.loads(self.cli("lab", "show", "--json"))["nodes"]
+        return next(int(entry["pid"]) for entry in nodes if entry["name"] == node)
+
+
+@dataclass
+class Bench:
+    build: Path
+    runs: int
+    seconds: float  # of one measurement; a scenario that needs longer takes a multiple
+    quick: bool  # leave out contenders that no target needs, and whatever is slow
+    selection: list[str]  # names of rows, or their first words; empty for all
+
+    def wants(self, *rows: str) -> bool:
+        """Whether any of these rows was asked for."""
+        return not self.selection or any(selects(name, row)
+                                         for row in rows for name in self.selection)
+
+    def compare(self, contenders: dict[str, Measurement]) -> dict[str, list[Json]]:
+        """Takes turns, so that a slow spell of the machine hits all alike."""
+        results: dict[str, list[Json]] = {name: [] for name in contenders}
+        for _ in range(self.runs):
+            for name, measure in contenders.items():
+                results[name].append(measure())
+        return results
+
+    @contextlib.contextmanager
+    def lab(self, fabric: Json, direct: bool = False) -> Iterator[Lab]:
+        """Takes the content of the fabric container, and names it."""
+        fabric = {**fabric, "name": f"bench{os.getpid()}x{next(_serial)}"}
+        with tempfile.TemporaryDirectory(prefix="ttp", dir="/tmp") as directory:
+            lab = Lab(self.build, Path(directory), fabric)
+            file = lab.directory / "fabric.json"
+            file.write_text(json.dumps({"ttp-fabric:fabric": fabric}))
+            try:
+                lab.cli("lab", "up", file, *(["--direct"] if direct else []))
+                yield lab
+            finally:
+                lab.cli("lab", "down")

@@ -301,6 +301,8 @@ void handshake_note_final(struct step *s)
 void handshake_abandon_close(struct step *s)
 {
 	end(s);
+	s->c->history.last_close = s->c->in.expected;
+	s->c->started_at = s->now;
 	s->c->state = STATE_OPEN;
 	s->c->unsure = true;
 	handshake_answer_open(s);

@@ -9,3 +9,20 @@ libbase_a_SOURCES = \
 	ttpd/transport/base/inbound.c \
 	ttpd/transport/base/outbound.c \
 	ttpd/transport/base/states.c
+
+BASE_TESTS = \
+	tests/unit/test_base_network \
+	tests/unit/test_base_quirks \
+	tests/unit/test_base_states \
+	tests/unit/test_table
+check_PROGRAMS += $(BASE_TESTS)
+TESTS += $(BASE_TESTS)
+BASE_RIG = tests/unit/base_rig.c tests/unit/base_rig.h
+BASE_SCRIPT = tests/unit/base_script.c tests/unit/base_script.h $(BASE_RIG)
+tests_unit_test_base_network_SOURCES = tests/unit/test_base_network.c $(BASE_RIG)
+tests_unit_test_base_network_LDADD = $(ENDPOINT_LIBS) $(CMOCKA_LIBS)
+tests_unit_test_base_quirks_SOURCES = tests/unit/test_base_quirks.c $(BASE_SCRIPT)
+tests_unit_test_base_quirks_LDADD = $(ENDPOINT_LIBS) $(CMOCKA_LIBS)
+tests_unit_test_base_states_SOURCES = tests/unit/test_base_states.c $(BASE_SCRIPT)
+tests_unit_test_base_states_LDADD = $(ENDPOINT_LIBS) $(CMOCKA_LIBS)
+tests_unit_test_table_LDADD = libbase.a $(CMOCKA_LIBS)

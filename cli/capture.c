@@ -61,7 +61,8 @@ static int ask_for_capture(const char *port)
 	else if (reply_text(reply, "error", NULL))
 		status = cli_error("%s", reply_text(reply, "error", NULL));
 	else if (reply_number(reply, "format") != CAPTURE_VERSION)
-		status = cli_error("ttpd captures in another format; use the ttpcli of its version");
+		status =
+			cli_error("ttpd captures in another format; use the ttpcli of its version");
 	json_object_put(request);
 	json_object_put(reply);
 	return status;
@@ -79,12 +80,14 @@ static void write_whole_frames(struct recording *recording)
 
 		/* The file has nanosecond precision, so that is what tv_usec holds. */
 		struct pcap_pkthdr header = {
-			.ts = { (time_t)(record.time_ns / SEC), (suseconds_t)(record.time_ns % SEC) },
+			.ts = { (time_t)(record.time_ns / SEC),
+				(suseconds_t)(record.time_ns % SEC) },
 			.caplen = record.length,
 			.len = record.length,
 		};
 
-		pcap_dump((u_char *)recording->file, &header, recording->bytes + at + sizeof(record));
+		pcap_dump((u_char *)recording->file, &header,
+			  recording->bytes + at + sizeof(record));
 		recording->frames++;
 		recording->missed += record.missed;
 		at += sizeof(record) + record.length;
@@ -115,7 +118,8 @@ static int record_frames(struct recording *recording)
 			    "could be written",
 			    (uintmax_t)recording->missed);
 	if (length <= 0 && !stopping)
-		return cli_error("the capture has ended: ttpd has stopped, or no longer has the port");
+		return cli_error(
+			"the capture has ended: ttpd has stopped, or no longer has the port");
 	return CLI_OK;
 }
 
@@ -150,7 +154,8 @@ static int capture(struct cli *cli, int argc, char **argv)
 	    cli_option_quantity(cli, "time", QUANTITY_DURATION, MSEC, CAPTURE_TIME_MAX, &time))
 		return CLI_USAGE;
 	if (!strcmp(path, "-") && isatty(STDOUT_FILENO))
-		return cli_usage(cli, "pcap is not for a terminal; name a file, or pipe it to tshark -r -");
+		return cli_usage(
+			cli, "pcap is not for a terminal; name a file, or pipe it to tshark -r -");
 
 	/* The file is replaced only once there is something to put in it. */
 	int status = ask_for_capture(argv[0]);

@@ -44,3 +44,16 @@ ttpd_ttpd_LDADD = libnode.a libnic.a libtls.a $(ENDPOINT_LIBS) \
 
 ttpcli_SOURCES += cli/capture.c
 ttpcli_LDADD += $(PCAP_LIBS)
+
+NODE_TESTS = \
+	tests/unit/test_envelope \
+	tests/unit/test_forwarding \
+	tests/unit/test_link \
+	tests/unit/test_port
+NODE_TEST_LIBS = libnode.a libcommon.a $(CMOCKA_LIBS) $(ISAL_LIBS) $(JSON_LIBS)
+check_PROGRAMS += $(NODE_TESTS)
+TESTS += $(NODE_TESTS)
+tests_unit_test_envelope_LDADD = $(NODE_TEST_LIBS)
+tests_unit_test_forwarding_LDADD = $(NODE_TEST_LIBS)
+tests_unit_test_link_LDADD = $(NODE_TEST_LIBS)
+tests_unit_test_port_LDADD = $(NODE_TEST_LIBS)

@@ -50,7 +50,8 @@ NODE_TESTS = \
 	tests/unit/test_forwarding \
 	tests/unit/test_link \
 	tests/unit/test_port
-NODE_TEST_LIBS = libnode.a libcommon.a $(CMOCKA_LIBS) $(ISAL_LIBS) $(JSON_LIBS)
+NODE_TEST_LIBS = libnode.a libcommon.a $(CMOCKA_LIBS) $(EVENT_LIBS) $(ISAL_LIBS) $(JSON_LIBS) \
+	$(OPENSSL_LIBS)
 check_PROGRAMS += $(NODE_TESTS)
 TESTS += $(NODE_TESTS)
 tests_unit_test_envelope_LDADD = $(NODE_TEST_LIBS)

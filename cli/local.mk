@@ -58,3 +58,4 @@ dist_examples_DATA = \
 	conf/examples/commodity.json \
 	conf/examples/demo.json \
 	conf/examples/pair.json
+EXTRA_DIST += docs/cli.md docs/development.md docs/lab.md

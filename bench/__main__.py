@@ -87,7 +87,7 @@ def main() -> int:
     report: Json = {"version": FORMAT_VERSION, "machine": machine, "runs": bench.runs,
                     "seconds": bench.seconds, "rows": [], "failures": []}
     print(f"{machine['cpu']}, {machine['cores']} cores, Linux {machine['kernel']}, veth.\n"
-          f"Each figure is the median of {bench.runs}, followed by the lowest and the highest.",
+          f"Each figure is the median of {bench.runs} run(s); the lowest and highest follow it.",
           file=table)
     measure(bench, modules, report, table)
 

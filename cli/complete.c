@@ -1,5 +1,7 @@
 /* Answers the shell's completion function. With no answer, the shell offers file names. */
 #include <assert.h>
+#include <search.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -15,6 +17,12 @@ static struct completer {
 } completers[COMPLETERS_MAX];
 static size_t completer_count;
 static const char *typed = "";
+static void *offered; /* a tsearch() tree, since completers may know the same names */
+
+static int compare_words(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
 
 void complete_register(const char *placeholder, void (*offer)(struct cli *cli))
 {
@@ -28,8 +36,14 @@ void complete_offer(const char *word)
 	static const char safe[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 				   "0123456789-_.:+@/";
 
-	if (*word && !word[strspn(word, safe)] && strncmp(word, typed, strlen(typed)) == 0)
-		puts(word);
+	if (!*word || word[strspn(word, safe)] || strncmp(word, typed, strlen(typed)) != 0 ||
+	    tfind(word, &offered, compare_words))
+		return;
+	char *copy = strdup(word);
+
+	if (copy && !tsearch(copy, &offered, compare_words))
+		free(copy);
+	puts(word);
 }
 
 /* Offers what one token of a synopsis stands for: "[NODE...]", "cut|silent". */
@@ -74,7 +88,7 @@ static void offer_options(const struct command *command)
 
 static void offer_words(const char *group)
 {
-	char word[64], previous[64] = "";
+	char word[64];
 
 	for (const struct command *const *row = registry_commands(); *row; row++) {
 		const char *rest = registry_words_after(*row, group);
@@ -82,9 +96,7 @@ static void offer_words(const char *group)
 		if (!rest)
 			continue;
 		snprintf(word, sizeof(word), "%.*s", (int)strcspn(rest, " "), rest);
-		if (strcmp(word, previous) != 0)
-			complete_offer(word);
-		memcpy(previous, word, sizeof(word));
+		complete_offer(word);
 	}
 }
 

@@ -9,7 +9,7 @@
 
 #include "common/suggest.h"
 
-#define FRACTION_DIGITS_MAX 9
+#define FRACTION_DIGITS_MAX 18
 
 struct unit {
 	const char *shown;     /* by format_quantity(), or NULL */
@@ -76,18 +76,24 @@ bool parse_quantity(enum quantity kind, const char *text, uint64_t *value)
 	if (*end == '.' && !whole) {
 		size_t digits = strspn(++end, "0123456789");
 
-		if (!digits || digits > FRACTION_DIGITS_MAX)
+		if (!digits)
 			return false;
-		for (; digits--; divisor *= 10)
-			number = number * 10 + (unsigned)(*end++ - '0');
+		for (size_t i = 0; i < MIN(digits, FRACTION_DIGITS_MAX); i++, divisor *= 10)
+			number = number * 10 + (unsigned)(end[i] - '0');
+		end += digits;
 	}
 	uint64_t scale = unit_scale(kind, end);
 
-	/* A part of the smallest unit would be rounded away unseen. */
-	if (!scale || __builtin_mul_overflow(number, scale, &number) || number % divisor ||
-	    number / divisor > UINT64_MAX)
+	if (!scale || __builtin_mul_overflow(number, scale, &number))
 		return false;
-	*value = (uint64_t)(number / divisor);
+	/* Scripts pass 0.30000000000000004 seconds. Half a byte, or too little to count, is a slip.
+	 */
+	unsigned __int128 rounded = number / divisor + (2 * (number % divisor) >= divisor);
+
+	if ((kind == QUANTITY_SIZE && number % divisor) || (number && !rounded) ||
+	    rounded > UINT64_MAX)
+		return false;
+	*value = (uint64_t)rounded;
 	return true;
 }
 

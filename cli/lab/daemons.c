@@ -44,7 +44,8 @@ static struct process_argument own_argument(const struct lab *lab, const char *n
 					    struct lab_text *path)
 {
 	*path = lab_path(lab, name, is_manager(name) ? "state" : "ttpd.json");
-	return (struct process_argument){ is_manager(name) ? "--state" : "--config", path->text };
+	return (struct process_argument){ .option = is_manager(name) ? "--state" : "--config",
+					  .value = path->text };
 }
 
 static void own_directory(char directory[PATH_MAX])
@@ -173,6 +174,18 @@ int lab_daemon_kill(const struct lab *lab, const char *name)
 	int err = process_kill_all(process_has_argument, &own);
 
 	return err ? cli_error("cannot kill %s: %s", name, strerror(-err)) : CLI_OK;
+}
+
+int lab_daemons_kill_all(const struct lab *lab)
+{
+	struct lab_text directory = lab_path(lab, "", NULL);
+	const struct process_argument any_node = { "--config", directory.text, .is_prefix = true };
+	/* With no plan, a directory called "lab" and what runs from it may be somebody else's. */
+	int err = lab_exists(lab) ? process_kill_all(process_has_argument, &any_node) : 0;
+
+	if (err)
+		return cli_error("cannot kill the lab's daemons: %s", strerror(-err));
+	return lab_daemon_kill(lab, LAB_MANAGER);
 }
 
 void lab_daemons_abandon(void)

@@ -137,7 +137,7 @@ static int remove_files(const struct lab *lab)
 
 int lab_down(struct lab *lab)
 {
-	if (lab_daemon_kill(lab, LAB_MANAGER) || remove_namespaces(lab))
+	if (lab_daemons_kill_all(lab) || remove_namespaces(lab))
 		return CLI_FAILED;
 	return remove_files(lab);
 }

@@ -109,6 +109,8 @@ int lab_daemon_kill(const struct lab *lab, const char *name);
 int lab_daemon_pid(const struct lab *lab, const char *name);
 /* Fails, and shows the end of its log, if a daemon that this process started has exited. */
 int lab_daemons_check(const struct lab *lab);
+/* Also finds one whose namespace has lost its name. */
+int lab_daemons_kill_all(const struct lab *lab);
 /* Kills the daemons that this process started. */
 void lab_daemons_abandon(void);
 struct lab_text lab_daemon_log(const struct lab *lab, const char *name);

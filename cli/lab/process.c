@@ -123,7 +123,8 @@ bool process_has_argument(pid_t pid, const void *argument)
 	close(fd);
 	line[MAX(length, 0)] = '\0';
 	for (const char *at = line, *previous = ""; at < line + length; at += strlen(at) + 1) {
-		if (strcmp(previous, wanted->option) == 0 && strcmp(at, wanted->value) == 0)
+		if (strcmp(previous, wanted->option) == 0 &&
+		    strncmp(at, wanted->value, strlen(wanted->value) + !wanted->is_prefix) == 0)
 			return true;
 		previous = at;
 	}

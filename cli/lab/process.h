@@ -17,6 +17,7 @@ int process_kill_all(process_test *test, const void *context);
 
 struct process_argument {
 	const char *option, *value;
+	bool is_prefix; /* the value may go on */
 };
 
 /* A test for a struct process_argument: the option, followed by its value. */

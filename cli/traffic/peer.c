@@ -78,12 +78,6 @@ int peer_resolve(struct peer *peer)
 	return err ? peer_open_failed(err) : CLI_OK;
 }
 
-bool peer_error_is_local(int error)
-{
-	return error != -EPIPE && error != -EHOSTDOWN && error != -ECONNRESET &&
-	       error != -EHOSTUNREACH && error != -EACCES;
-}
-
 int peer_error(const struct peer *peer, int error)
 {
 	progress_stop();
@@ -146,7 +140,7 @@ static int next_note(const struct peer *peer, struct note *note, int timeout_ms)
 		ssize_t size = ttp_recv(peer->endpoint, buffer, sizeof(buffer), &message,
 					TTP_TRUNCATE, timeout_ms);
 
-		if (size < 0 && peer_error_is_local((int)size))
+		if (failed_locally(size, &message))
 			return (int)size;
 		if (!same_application(message.from, peer->address))
 			continue;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
 #include <ttp.h>
 
@@ -34,8 +35,11 @@ int peer_resolve(struct peer *peer);
 /* Reports an error of libttp about the peer. Returns CLI_FAILED. */
 int peer_error(const struct peer *peer, int error);
 
-/* Whether an error of ttp_recv() is the endpoint's own, and not about one sender. */
-bool peer_error_is_local(int error);
+/* Whether ttp_recv() gave an error of the endpoint's own, and not one about a sender. */
+static inline bool failed_locally(ssize_t result, const struct ttp_message *message)
+{
+	return result < 0 && (!message->from.node || result == -ENOMEM);
+}
 
 static inline bool same_application(struct ttp_address a, struct ttp_address b)
 {

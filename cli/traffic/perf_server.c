@@ -143,7 +143,7 @@ static int serve(struct server *server)
 			ttp_recv(server->endpoint, server->pattern.buffer, server->pattern.capacity,
 				 &message, TTP_TRUNCATE, TTP_FOREVER);
 
-		if (size < 0 && peer_error_is_local((int)size))
+		if (failed_locally(size, &message))
 			return cli_error("%s", ttp_strerror((int)size));
 		struct client *client = find_client(server, message.from);
 

@@ -110,7 +110,7 @@ static int receive_one(struct receiver *receiver)
 
 	if (size == -EPIPE && from_sender)
 		return incomplete(receiver, "the sender was interrupted or killed, or failed");
-	if (size < 0 && (from_sender || peer_error_is_local((int)size)))
+	if (size < 0 && (from_sender || failed_locally(size, &message)))
 		return incomplete(receiver, ttp_strerror((int)size));
 	if (size < 0)
 		return UNDER_WAY;

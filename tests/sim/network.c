@@ -103,7 +103,7 @@ static int route(struct wire *wire, uint32_t peer, struct wire_route *found)
 {
 	struct sim_node *node = node_of(wire);
 
-	if (!peer || peer > node->network->config.nodes)
+	if (!peer || peer > node->network->config.nodes + node->network->config.silent_nodes)
 		return -EACCES;
 	*found = (struct wire_route){ .max_packet = node->network->config.max_packet };
 	for (unsigned plane = 0; plane < node->network->config.planes; plane++)
@@ -158,19 +158,22 @@ static void commit(struct wire *wire, uint32_t length)
 	struct network *network = node->network;
 	const struct faults *faults = &network->config.faults;
 	struct wire_address to = network->reserved_to, from = { node->id, to.path, to.extended };
-	struct sim_node *target = &network->nodes[to.peer - 1];
+
 	struct sim_port *port = port_of(node, to.path);
 	uint64_t *random = &network->random;
-	/* Base TTP has only Ethernet's checksum, and no defence against frames of an earlier link.
-	 */
-	bool guarded = to.extended && !target->base_only;
 
 	if (length < PACKET_HEADER || length > network->config.max_packet)
 		abort();
 	port->frames_sent++;
 	port->up_busy_until =
 		MAX(port->up_busy_until, network->now) + time_on_wire(length, network->config.gbps);
+	if (to.peer > network->config.nodes)
+		return;
+	struct sim_node *target = &network->nodes[to.peer - 1];
 	uint64_t arrival = port->up_busy_until + network->config.latency;
+	/* Base TTP has only Ethernet's checksum, and no defence against frames of an earlier link.
+	 */
+	bool guarded = to.extended && !target->base_only;
 
 	if (guarded && random_chance(random, faults->staleness))
 		push(network, arrival + random_below(random, faults->stale_after), target,

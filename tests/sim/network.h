@@ -23,6 +23,7 @@ struct faults {
 struct network_config {
 	uint64_t seed;
 	unsigned nodes, planes;
+	unsigned silent_nodes; /* more ids that are in the pod, with nothing behind them */
 	uint16_t max_packet;
 	double gbps;
 	uint64_t latency;    /* of each cable */

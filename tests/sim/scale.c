@@ -34,7 +34,7 @@ int main(int argc, char **argv)
 	unsigned receivers = incast ? 1 : nodes;
 	/* All-to-all has a million connections, so its run is as short as gives each a few turns.
 	 */
-	double frames = incast ? 400000 : MAX(8.0 * nodes, 4e6 / nodes);
+	double frames = incast ? 400000 : MAX(3.0 * nodes, 1e6 / nodes);
 	uint64_t duration = (uint64_t)(frames * 1514 * 8 / config.gbps);
 
 	for (unsigned from = 0; from < nodes; from++)

@@ -5,8 +5,6 @@
 #include "ttpd/session/flow.h"
 #include "ttpd/session/inbox.h"
 
-#define APPS_MAX 512
-
 struct app {
 	struct application_area *theirs;
 	struct daemon_area *ours;

@@ -10,6 +10,7 @@
 #include "common/pool.h"
 #include "ttpd/transport/transport.h"
 
+#define APPS_MAX     512
 #define OUTBOUND_MAX 65536 /* flows out of one node */
 
 #define SESSION_COUNTERS(X)                          \

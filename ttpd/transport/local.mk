@@ -43,7 +43,13 @@ SIM_LIBS = libsim.a libttp-objects.la $(ENDPOINT_LIBS)
 noinst_PROGRAMS += tests/sim/scale
 tests_sim_scale_LDADD = $(SIM_LIBS)
 
-SIM_TESTS = tests/sim/test_promise
+SIM_TESTS = tests/sim/test_limits tests/sim/test_messages tests/sim/test_promise \
+	tests/sim/test_transport
 check_PROGRAMS += $(SIM_TESTS)
 TESTS += $(SIM_TESTS)
 tests_sim_test_promise_LDADD = $(SIM_LIBS) $(CMOCKA_LIBS)
+tests_sim_test_transport_LDADD = $(SIM_LIBS) $(CMOCKA_LIBS)
+tests_sim_test_limits_SOURCES = tests/sim/test_limits.c tests/sim/rig.c tests/sim/rig.h
+tests_sim_test_limits_LDADD = $(SIM_LIBS) $(CMOCKA_LIBS)
+tests_sim_test_messages_SOURCES = tests/sim/test_messages.c tests/sim/rig.c tests/sim/rig.h
+tests_sim_test_messages_LDADD = $(SIM_LIBS) $(CMOCKA_LIBS)

@@ -8,8 +8,6 @@
  */
 #define BLOCKED_MAX 8
 
-static const uint8_t by_priority[VC_COUNT] = { VC_URGENT, VC_NORMAL, VC_BULK };
-
 struct batch {
 	uint32_t budget;
 	struct list blocked[VC_COUNT];
@@ -26,23 +24,33 @@ static unsigned channels_waiting(const struct transport *t, const struct batch *
 	return waiting;
 }
 
-static unsigned next_channel(struct transport *t, unsigned waiting)
+static unsigned most_urgent(unsigned channels)
 {
-	for (;;) {
-		for (unsigned i = 0; i < VC_COUNT; i++)
-			if (waiting & 1U << by_priority[i] && t->turn_left[by_priority[i]])
-				return by_priority[i];
-		for (unsigned vc = 0; vc < VC_COUNT; vc++)
-			t->turn_left[vc] = vc_weight(vc);
-	}
+	if (channels & 1U << VC_URGENT)
+		return VC_URGENT;
+	return channels & 1U << VC_NORMAL ? VC_NORMAL : VC_BULK;
+}
+
+/* A channel that is blocked keeps its turn: the others may send meanwhile, but get no new one. */
+static unsigned next_channel(struct transport *t, const struct batch *batch, unsigned waiting)
+{
+	unsigned due = 0;
+
+	for (unsigned vc = 0; vc < VC_COUNT; vc++)
+		if (t->turn_left[vc] && (waiting & 1U << vc || batch->blocked_count[vc]))
+			due |= 1U << vc;
+	for (unsigned vc = 0; vc < VC_COUNT && !due; vc++)
+		t->turn_left[vc] = vc_weight(vc);
+	return most_urgent(due & waiting ? due & waiting : waiting);
 }
 
 static void serve(struct transport *t, struct batch *batch, unsigned waiting, uint64_t now)
 {
-	unsigned vc = next_channel(t, waiting);
+	unsigned vc = next_channel(t, batch, waiting);
 	struct conn *conn = list_first(&t->ready[vc], struct conn, ready);
 	bool alone = waiting == 1U << vc;
-	uint32_t granted = MIN(batch->budget, alone ? QUANTUM : MIN(QUANTUM, t->turn_left[vc]));
+	uint32_t granted =
+		MIN(batch->budget, alone ? QUANTUM : CLAMP(t->turn_left[vc], 1, QUANTUM));
 	uint32_t left = granted;
 
 	/* Out of the list first, so that a wake from inside the call is not lost. */

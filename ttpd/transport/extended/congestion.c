@@ -11,6 +11,10 @@
 /* Delay alone stops here: it may be a slow host's, and going lower would only idle the link. */
 #define WINDOW_MIN_LOSSLESS 2.0F
 
+#define WINDOW_STEP_MIN (1.0F / 32)
+/* Halvings that must leave rtt_min as it is, before a long path is believed. */
+#define DRAINS_TO_BELIEVE 3
+
 #define TARGET_MAX (400 * USEC)
 #define TARGET_MIN (40 * USEC)
 /* Longer than the scheduler keeps a runnable process waiting. */
@@ -55,17 +59,21 @@ void congestion_count(struct congestion *cc, uint32_t acked, uint32_t lost)
 }
 
 /*
- * A buffer too shallow for the usual target overflows first; then half of what it can hold is the
- * target. Small windows get more, which is what makes shares converge, and gives a crowd of
- * senders the longer queue that it needs to keep the link busy.
+ * Within a cluster the target does not depend on the path, so senders that share a queue agree on
+ * it. Small windows get more: that makes shares converge, and gives a crowd the queue that it
+ * needs. A buffer too shallow for the usual target overflows first; then it is kept half full.
  */
-static float delay_target(const struct congestion *cc)
+static float cluster_target(const struct congestion *cc)
 {
 	uint64_t queue =
 		cc->lossy_rounds ? CLAMP(cc->queue_peak / 2, TARGET_MIN, TARGET_MAX) : TARGET_MAX;
-	float base = fmaxf((float)cc->rtt_min * 1.25F, (float)queue * 0.75F);
 
-	return base + (float)queue / sqrtf(cc->window);
+	return (float)queue * (0.75F + 1 / sqrtf(cc->window));
+}
+
+static float long_path_target(const struct congestion *cc)
+{
+	return (float)cc->rtt_min * 1.125F + (float)TARGET_MIN / 2;
 }
 
 static void grow(struct congestion *cc, float headroom)
@@ -75,13 +83,22 @@ static void grow(struct congestion *cc, float headroom)
 		return;
 	}
 	cc->starting = false;
-	cc->window += fminf(0.5F, cc->window / 8) + cc->window * headroom * headroom / 4;
+	cc->window += fminf(0.5F, WINDOW_STEP_MIN + cc->window / 16) +
+		      cc->window * headroom * headroom / 4;
 }
 
 static void shrink(struct congestion *cc, float excess)
 {
 	float floor = cc->lossy_rounds ? WINDOW_MIN : fminf(cc->window, WINDOW_MIN_LOSSLESS);
 
+	/*
+	 * A sender that started behind a queue takes it for a long path, and would crowd the others
+	 * out. Halving empties the queue, if that is what it was, and shows the true delay.
+	 */
+	if (long_path_target(cc) > cluster_target(cc) && cc->drains < DRAINS_TO_BELIEVE) {
+		cc->drains++;
+		excess = 1;
+	}
 	cc->starting = false;
 	cc->window = fmaxf(floor, cc->window * fmaxf(0.5F, 1 - 0.8F * excess));
 }
@@ -102,12 +119,12 @@ static void end_round(struct congestion *cc, uint64_t now)
 		cc->lossy_rounds--;
 	}
 
-	float target = delay_target(cc);
+	float target = fmaxf(cluster_target(cc), long_path_target(cc));
 
 	if (delay <= target) {
 		cc->above_since = NEVER;
 		if (cc->round_limited && cc->round_acked)
-			grow(cc, 1 - delay / target);
+			grow(cc, (target - delay) / (target - (float)cc->rtt_min));
 	} else {
 		cc->above_since = MIN(cc->above_since, now);
 		if (cc->round_lost || now - cc->above_since >= STANDING_QUEUE)
@@ -140,6 +157,8 @@ static void smooth(struct congestion *cc, uint64_t rtt)
 void congestion_sample(struct congestion *cc, uint64_t sent_at, uint64_t rtt, uint64_t now)
 {
 	smooth(cc, rtt);
+	if (rtt < cc->rtt_min - cc->rtt_min / 32)
+		cc->drains = 0;
 	cc->rtt_min = MIN(cc->rtt_min, rtt);
 	if (now - cc->queue_peak_at > PEAK_HALF_LIFE) {
 		cc->queue_peak /= 2;

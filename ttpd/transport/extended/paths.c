@@ -8,6 +8,11 @@
 /* A path is avoided once it loses twice as much as the best one, and this much more. */
 #define LOSS_MARGIN (LOSS_SCALE * 3 / 100)
 
+/* A path whose delay exceeds the quickest one's by this much has its flight cut back. */
+#define LAG_MAX	  (400 * USEC)
+#define LIMIT_MIN 2
+#define LIMIT_MAX 1024
+
 #define PROBE_INTERVAL (1 * MSEC)
 #define STRIKES_MAX    8
 /* So many frames delivered in a row take a strike away. */
@@ -17,14 +22,26 @@ void paths_init(struct paths *paths, unsigned number)
 {
 	*paths = (struct paths){ .good = (uint16_t)(1U << path_index(number)) };
 	for (unsigned i = 0; i < WIRE_PATHS; i++)
-		paths->path[i].number = (uint8_t)i;
+		paths->path[i] = (struct path){ .number = (uint8_t)i, .limit = LIMIT_MAX };
 	paths->path[path_index(number)].number = (uint8_t)number;
 }
 
-/*
- * Frames in flight, weighted by delay: a path whose queue grows, or whose frames stop arriving,
- * gets no more within one round trip, before any loss is known.
- */
+/* This steers away from a path within a few round trips, long before any loss is known. */
+unsigned paths_keeping_up(const struct paths *paths, unsigned candidates, uint64_t patience)
+{
+	unsigned keeping_up = candidates;
+
+	for_each_bit(i, candidates) {
+		const struct path *path = &paths->path[i];
+
+		if (path->in_flight >= path->limit ||
+		    (path->in_flight && path->progress_at + patience < paths->acked_at))
+			keeping_up &= ~(1U << i);
+	}
+	return keeping_up;
+}
+
+/* The load is frames in flight, weighted by delay. Among idle paths, the quickest wins. */
 unsigned paths_choose(const struct paths *paths, unsigned candidates)
 {
 	uint64_t best_load = UINT64_MAX;
@@ -71,16 +88,20 @@ int paths_next_probe(struct paths *paths, unsigned usable, uint64_t now)
 	return -1;
 }
 
-void paths_sent(struct paths *paths, unsigned number)
+void paths_sent(struct paths *paths, unsigned number, uint64_t now)
 {
-	paths->path[path_index(number)].in_flight++;
+	struct path *path = &paths->path[path_index(number)];
+
+	if (!path->in_flight++)
+		path->progress_at = now;
 }
 
-void paths_acked(struct paths *paths, unsigned number)
+void paths_acked(struct paths *paths, unsigned number, uint64_t now)
 {
 	struct path *path = &paths->path[path_index(number)];
 
 	path->in_flight--;
+	path->progress_at = paths->acked_at = now;
 	path->loss -= path->loss / LOSS_GAIN;
 	if (path->strikes && ++path->good_run == GOOD_RUN) {
 		path->strikes--;
@@ -124,6 +145,16 @@ void paths_sample(struct paths *paths, unsigned number, uint64_t rtt)
 	/* It falls at once, or one late answer would starve a path that gets few samples. */
 	path->rtt = (uint32_t)(path->rtt && rtt > path->rtt ? (3 * (uint64_t)path->rtt + rtt) / 4
 							    : rtt);
+
+	bool lagging = false;
+
+	for_each_bit(i, paths->good & ~(1U << path_index(number)))
+		lagging |= paths->path[i].rtt &&
+			   path->rtt > paths->path[i].rtt * UINT64_C(5) / 4 + LAG_MAX;
+	if (lagging)
+		path->limit = MAX(MIN(path->limit, path->in_flight + 1) * 7 / 8, LIMIT_MIN);
+	else
+		path->limit = MIN(path->limit + path->limit / 4 + 1, LIMIT_MAX);
 }
 
 bool paths_probe_answered(struct paths *paths, unsigned number)

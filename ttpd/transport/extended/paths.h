@@ -9,9 +9,10 @@
 #include "ttpd/transport/wire.h"
 
 struct path {
-	uint64_t probe_at; /* while avoided */
-	uint32_t rtt;	   /* smoothed, in nanoseconds */
-	uint16_t in_flight;
+	uint64_t probe_at;    /* while avoided */
+	uint64_t progress_at; /* its last acknowledgement, or the start of its flight */
+	uint32_t rtt;	      /* smoothed, in nanoseconds */
+	uint16_t in_flight, limit;
 	uint16_t loss; /* a moving average, in 65,536ths */
 	uint16_t good_run;
 	uint8_t number;
@@ -20,6 +21,7 @@ struct path {
 
 struct paths {
 	struct path path[WIRE_PATHS];
+	uint64_t acked_at; /* the last acknowledgement on any */
 	uint16_t good;
 	uint16_t failed; /* avoided for a reason, not only untried */
 };
@@ -38,15 +40,24 @@ static inline unsigned paths_for_data(const struct paths *paths, unsigned usable
 	return usable & paths->good ? usable & paths->good : usable;
 }
 
+/* Those of `candidates` that are not far slower than the rest, nor quiet for `patience`. */
+unsigned paths_keeping_up(const struct paths *paths, unsigned candidates, uint64_t patience);
 /* The number of the least loaded of `candidates`, which is not 0. */
 unsigned paths_choose(const struct paths *paths, unsigned candidates);
+static inline unsigned paths_room(const struct paths *paths, unsigned number)
+{
+	const struct path *path = &paths->path[path_index(number)];
+
+	return path->limit - path->in_flight;
+}
+
 /* The number of each usable path in turn. */
 unsigned paths_rotate(const struct paths *paths, unsigned usable, unsigned turn);
 /* The number of an avoided path whose probe is due, or -1. The caller sends that probe. */
 int paths_next_probe(struct paths *paths, unsigned usable, uint64_t now);
 
-void paths_sent(struct paths *paths, unsigned number);
-void paths_acked(struct paths *paths, unsigned number);
+void paths_sent(struct paths *paths, unsigned number, uint64_t now);
+void paths_acked(struct paths *paths, unsigned number, uint64_t now);
 /* `silent`: nothing sent later on that path arrived either. Returns whether it is now avoided. */
 bool paths_lost(struct paths *paths, unsigned number, bool silent, uint64_t now);
 void paths_sample(struct paths *paths, unsigned number, uint64_t rtt);

@@ -25,6 +25,7 @@ struct arrival {
 
 /* What one acknowledgement proves. */
 struct evidence {
+	uint64_t now;
 	struct arrival newest[WIRE_PATHS];
 	unsigned paths; /* which of those are set */
 	uint64_t newest_sent_at;
@@ -56,15 +57,15 @@ static void mark_arrived(struct sender *sender, struct line *line, const struct 
 		return;
 	sender->in_flight--;
 	evidence->acked++;
-	paths_acked(&sender->paths, line->path);
+	paths_acked(&sender->paths, line->path, evidence->now);
 
 	/* Of a replayed line, an earlier copy may be the one that arrived. */
 	if (sack ? line->number == sack->latest : !line->replayed) {
 		evidence->timed = arrival;
 		evidence->has_timed = true;
 	}
-	if (sack &&
-	    (!line->replayed || line->number == sack->latest || line->number == sack->largest))
+	if (!line->replayed ||
+	    (sack && (line->number == sack->latest || line->number == sack->largest)))
 		note_arrival(evidence, arrival);
 }
 
@@ -168,19 +169,27 @@ static void adapt_reorder_window(struct sender *sender, uint16_t duplicates)
 	}
 }
 
+static uint64_t round_trip(const struct arrival *arrival, uint64_t peer_delay, uint64_t now)
+{
+	uint64_t elapsed = now - arrival->sent_at;
+
+	return elapsed > peer_delay ? elapsed - peer_delay : MAX(elapsed, 1);
+}
+
 static void conclude(struct transport *t, struct connection *c, const struct evidence *evidence,
 		     uint32_t lost, uint64_t peer_delay, uint64_t now)
 {
 	struct sender *sender = &c->sender;
 
 	congestion_count(&sender->cc, evidence->acked, lost);
-	if (evidence->has_timed) {
-		uint64_t elapsed = now - evidence->timed.sent_at;
-		uint64_t rtt = MAX(elapsed - MIN(peer_delay, elapsed), 1);
-
-		paths_sample(&sender->paths, evidence->timed.path, rtt);
-		congestion_sample(&sender->cc, evidence->timed.sent_at, rtt, now);
-	}
+	/* For a path that did not bring the latest frame, this is high by up to the peer's
+	 * patience. */
+	for_each_bit(i, evidence->paths)
+		paths_sample(&sender->paths, evidence->newest[i].path,
+			     round_trip(&evidence->newest[i], peer_delay, now));
+	if (evidence->has_timed)
+		congestion_sample(&sender->cc, evidence->timed.sent_at,
+				  round_trip(&evidence->timed, peer_delay, now), now);
 	if (evidence->acked)
 		sender->probe_turn = 0;
 	if (evidence->acked || evidence->has_timed) {
@@ -193,8 +202,9 @@ static void conclude(struct transport *t, struct connection *c, const struct evi
 		conn_wake(t, &c->conn);
 }
 
-static void evidence_init(struct evidence *evidence)
+static void evidence_init(struct evidence *evidence, uint64_t now)
 {
+	evidence->now = now;
 	/* `newest` is large, and `paths` says which of it is set. */
 	evidence->paths = 0;
 	evidence->newest_sent_at = 0;
@@ -215,7 +225,7 @@ bool sender_input_ack(struct transport *t, struct connection *c, uint32_t next_i
 		return false;
 	if (!c->sender.oldest || !id_before(c->sender.oldest->id, next_id))
 		return true;
-	evidence_init(&evidence);
+	evidence_init(&evidence, now);
 	retire(t, c, next_id, NULL, &evidence, now);
 	conclude(t, c, &evidence, 0, 0, now);
 	return true;
@@ -247,7 +257,7 @@ bool sender_input_sack(struct transport *t, struct connection *c, struct packet 
 
 	if (!read_sack(packet, &sack, &probe) || !was_sent(c, sack.next_id) || probe.sent_at > now)
 		return false;
-	evidence_init(&evidence);
+	evidence_init(&evidence, now);
 	retire(t, c, sack.next_id, &sack, &evidence, now);
 	if (sack.map.left)
 		apply_map(sender, &sack, &evidence);

@@ -153,7 +153,7 @@ static void send_line(struct transport *t, struct connection *c, struct line *li
 	line->path = (uint8_t)path;
 	line->sent_at = now;
 	list_move_to_end(&sender->flight, &line->flight);
-	paths_sent(&sender->paths, path);
+	paths_sent(&sender->paths, path, now);
 	congestion_sent(&sender->cc, now);
 }
 
@@ -177,7 +177,7 @@ static enum transmit_result send_lines(struct transport *t, struct connection *c
 	struct sender *sender = &c->sender;
 	uint32_t room = MIN(route->max_packet, c->max_packet) - PACKET_OVERHEAD;
 	unsigned candidates = paths_for_data(&sender->paths, route->paths);
-	unsigned path = 0, burst = 0;
+	unsigned path = 0, burst = 0, refused = 0;
 
 	for (;;) {
 		bool replay = !list_empty(&sender->lost);
@@ -192,16 +192,19 @@ static enum transmit_result send_lines(struct transport *t, struct connection *c
 		}
 		if (!*budget)
 			return TRANSMIT_SENT;
-		if (!candidates)
-			return TRANSMIT_BLOCKED;
 		if (!burst) {
-			path = paths_choose(&sender->paths, candidates);
-			burst = PATH_BURST;
+			unsigned ready = paths_keeping_up(&sender->paths, candidates & ~refused,
+							  2 * sender->cc.rtt + 2 * ACK_DELAY_MAX);
+
+			if (!ready)
+				return refused ? TRANSMIT_BLOCKED : TRANSMIT_DONE;
+			path = paths_choose(&sender->paths, ready);
+			burst = MIN(PATH_BURST, paths_room(&sender->paths, path));
 		}
 		uint8_t *packet = connection_reserve(t, c, path, WIRE_DATA);
 
 		if (!packet) {
-			candidates &= ~(1U << path_index(path));
+			refused |= 1U << path_index(path);
 			burst = 0;
 			continue;
 		}

@@ -106,6 +106,8 @@ void rig_input(struct rig *rig, const struct rig_frame *frame)
 		return;
 	}
 	put32(put32(packet + PACKET_TX_ID, frame->tx), frame->rx);
+	if (frame->opcode == OP_OPEN)
+		put32(packet + PACKET_HEADER, get32((const uint8_t *)"XTTP"));
 	if (frame->opcode == OP_PAYLOAD)
 		length = write_payload(packet + PACKET_HEADER, frame->serial);
 	transport_input(node->t, &from, packet, PACKET_HEADER + length, rig->now);

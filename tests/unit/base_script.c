@@ -162,7 +162,8 @@ static void run_script(void **state)
 	const struct script *script = *state;
 	struct dialogue d = { .rig = rig_create(1), .other = { .from = 9, .to = 1 } };
 
-	d.node = rig_add(d.rig, (struct transport_config){ .id = 1, .connections = 1 });
+	d.node = rig_add(d.rig,
+			 (struct transport_config){ .id = 1, .connections = 1, .base_only = true });
 	d.rig->outside = record;
 	d.rig->context = &d;
 	for (d.step = script->steps; *d.step; d.step += *d.step == ';') {

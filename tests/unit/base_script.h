@@ -1,7 +1,8 @@
 /*
  * Dialogues with one transport, whose table has a single place. Steps are separated by ";":
  *
- *	< OPCODE TX RX [SERIAL]   a frame arrives; the serial picks a payload's content
+ *	< OPCODE TX RX [SERIAL]   a frame arrives; the serial picks a payload's content,
+ *	                          or is the length of an OPEN's offer
  *	> OPCODE TX RX            the next frame was sent by now
  *	>> OPCODE TX RX           the next frame is sent within 12 s; time runs until then
  *	wait MS, took MIN MAX     time runs; the last ">>" took that many milliseconds

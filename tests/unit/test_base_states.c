@@ -89,7 +89,9 @@ static const struct script cells[] = {
 		     "> OPEN 5 0" },
 	{ "open: NACK_NOLINK kills a new one too, and nothing is replayed",
 	  IN_SENDING "< NACK_NOLINK 0 2; >> CLOSE 2 100; took 2000 2001; error ECONNRESET" },
-	{ "open: unless the peer turns out to be opening",
+	{ "open: unless the peer turns out to be closing",
+	  IN_SENDING "< NACK_NOLINK 0 2; < CLOSE 101 1; > CLOSE_NACK 4 101;" REPLAYED "error 0" },
+	{ "open: or to be opening",
 	  IN_SENDING "< NACK_NOLINK 0 2; wait 500;" IN_HALF_OPEN REPLAYED "error 0" },
 
 	{ "close-sent: the user's payloads wait for a new connection",

@@ -4,6 +4,7 @@
 
 #include "common/bytes.h"
 #include "ttpd/transport/base/remnants.h"
+#include "ttpd/transport/extended/packet.h"
 
 #define IDLE_LIMIT (10 * SEC)
 /*
@@ -192,6 +193,7 @@ void base_input(struct transport *t, const struct wire_address *from, const uint
 		.payload = packet + PACKET_HEADER,
 		.length = length - PACKET_HEADER,
 		.path = from->path,
+		.offer = packet_has_offer(packet, length),
 	};
 	struct conn *conn = table_find(t->table, from->peer, packet[PACKET_VC], false);
 	struct step s = { .t = t, .now = now, .frame = &frame };

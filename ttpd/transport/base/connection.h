@@ -151,6 +151,7 @@ struct base_frame {
 	const uint8_t *payload;
 	uint32_t length, tx, rx;
 	uint8_t opcode, path;
+	bool offer; /* an OPEN from a ttpd that asks for the extended protocol */
 };
 
 /* One event and all that follows from it. Only its end may remove the connection. */
@@ -227,6 +228,8 @@ void outbound_nacked(struct step *s);
 void outbound_peer_full(struct step *s);
 void outbound_no_link(struct step *s);
 void outbound_peer_opens(struct step *s);
+/* It has shown that it knows the connection after all. */
+void outbound_peer_is_back(struct step *s);
 void outbound_stray(struct step *s);
 void outbound_timeout(struct step *s);
 /* Frees the payloads before `id`. */

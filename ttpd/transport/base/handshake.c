@@ -64,9 +64,8 @@ void handshake_answer_open(struct step *s)
 {
 	struct base_conn *c = s->c;
 
-	/* An OPEN with a payload offers an extension, and says nothing about this connection. */
-	if (!s->frame->length && !learn_from_open(s) && c->out.announced &&
-	    c->state == STATE_OPEN) {
+	/* An offer has ids of its own, and says nothing about this connection. */
+	if (!s->frame->offer && !learn_from_open(s) && c->out.announced && c->state == STATE_OPEN) {
 		if (outbound_in_flight(c)) {
 			base_count(s, BASE_RESETS);
 			outbound_drop(s, -ECONNRESET);
@@ -267,7 +266,9 @@ void handshake_defer_close(struct step *s)
 	if (outbound_in_flight(c)) {
 		output_control(s, OP_CLOSE_NACK, c->out.next - 1, c->close_id);
 		/* The peer has refused whatever reached it between its CLOSE and this answer. */
+		outbound_peer_is_back(s);
 		outbound_go_back(s);
+		outbound_await(s);
 	}
 	if (c->close_id != c->in.expected)
 		inbound_ask(s);

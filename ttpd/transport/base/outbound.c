@@ -165,6 +165,17 @@ void outbound_transmit(struct step *s)
 			return;
 }
 
+void outbound_peer_is_back(struct step *s)
+{
+	struct outbound *out = &s->c->out;
+
+	if (out->disowned) {
+		out->disowned = false;
+		out->resume_at = s->now;
+		out->give_up_at = s->now + SILENCE_LIMIT;
+	}
+}
+
 static void heard(struct step *s)
 {
 	struct base_conn *c = s->c;
@@ -173,7 +184,8 @@ static void heard(struct step *s)
 	if (c->backoff >= PATH_PATIENCE)
 		c->path = s->frame->path;
 	c->backoff = 0;
-	c->out.stray = c->out.disowned = false;
+	outbound_peer_is_back(s);
+	c->out.stray = false;
 	c->out.stray_rounds = 0;
 	c->out.new_sender = false;
 	c->out.give_up_at = c->out.head ? s->now + SILENCE_LIMIT : NEVER;
@@ -321,11 +333,7 @@ void outbound_peer_opens(struct step *s)
 
 	/* Should our answer be lost, it refuses payloads although the connection is fine. */
 	out->lenient |= !out->confirmed;
-	if (out->disowned) {
-		out->disowned = false;
-		out->resume_at = s->now;
-		out->give_up_at = s->now + SILENCE_LIMIT;
-	}
+	outbound_peer_is_back(s);
 }
 
 static bool may_be_old_refusal(const struct step *s)

@@ -4,14 +4,19 @@ Frame is the wire format, Wire plays scripted frames, and Peer is a whole endpoi
 the specification, except for the habits that it is given.
 """
 
+import ctypes
 import dataclasses
 import enum
 import random
+import socket
 import struct
 import threading
 import time
 
+from harness import wait_for
+
 ETHERTYPE = 0x9AC6
+SO_ATTACH_FILTER = 26
 OUI = bytes.fromhex("98ed5c")
 Op = enum.IntEnum("Op", "OPEN OPEN_ACK OPEN_NACK CLOSE CLOSE_ACK CLOSE_NACK PAYLOAD ACK NACK "
                   "NACK_FULL NACK_NOLINK", start=0)
@@ -86,13 +91,14 @@ class Wire:
     def __init__(self, port, local, remote):
         self.port, self.local, self.remote = port, local, remote
 
-    def send(self, op, tx=0, rx=0, data=b"", vc=0, source=None):
-        self.port.send(Frame(op, tx, rx, data, vc, source or self.local, self.remote).encode())
+    def send(self, op, tx=0, rx=0, data=b"", vc=0):
+        self.port.send(Frame(op, tx, rx, data, vc, self.local, self.remote).encode())
 
     def receive(self, timeout=5, match=lambda frame: True):
         def wanted(raw):
             frame = Frame.decode(raw)
-            return frame and frame.source == self.remote and match(frame)
+            return frame and (frame.source, frame.destination) == (self.remote, self.local) \
+                and match(frame)
 
         raw = self.port.receive(timeout, wanted)
         assert raw is None or len(raw) >= 64
@@ -105,16 +111,15 @@ class Wire:
         assert frame, f"no {op.name} with {fields}"
         return frame
 
-    def deliver(self, tx, data, vc=0):
-        """Sends a payload until there is a reader for it."""
-        for _ in range(500):
-            self.send(Op.PAYLOAD, tx, data=data, vc=vc)
-            answer = self.receive(match=lambda f: f.op == Op.NACK_FULL or f.rx == wrap(tx))
-            if answer.op != Op.NACK_FULL:
-                assert answer.op == Op.ACK
-                return
-            time.sleep(0.02)
-        raise AssertionError("nobody reads")
+    def greet(self, data):
+        """Opens with the id 1, and sends a payload until there is a reader for it."""
+        def accepted():
+            self.send(Op.PAYLOAD, 2, data=data)
+            return self.receive().op == Op.ACK
+
+        self.send(Op.OPEN, 1)
+        self.expect(Op.OPEN_ACK)
+        wait_for(accepted, "a reader")
 
 
 class Link:
@@ -160,7 +165,8 @@ class Link:
 
     def send_open(self):
         self.state = "open-sent"
-        self.emit(Op.OPEN, self.oldest - 1, self.expected - 1 if "open-has-rx" in self.habits else 0)
+        last_good = self.expected - 1 if "open-has-rx" in self.habits else 0
+        self.emit(Op.OPEN, self.oldest - 1, last_good)
         self.arm()
 
     def send_close(self):
@@ -271,7 +277,8 @@ class Link:
         unanswered = self.state == "close-sent" and self.final is None
         if self.state in ("closed", "open-sent") or \
                 (self.final is not None and distance(frame.tx, self.final) > 0):
-            self.emit(Op.NACK_NOLINK, 0, frame.rx if "nolink-has-no-id" in self.habits else frame.tx)
+            named = frame.rx if "nolink-has-no-id" in self.habits else frame.tx
+            self.emit(Op.NACK_NOLINK, 0, named)
         elif ahead < 0:
             if "ignores-duplicates" not in self.habits:
                 self.emit(Op.ACK, 0, self.expected - 1 if "exact-ack" in self.habits else frame.tx)
@@ -383,9 +390,21 @@ class Peer:
         self._thread.join()
 
 
-def start_peer(host, ids, remote, port="p0", **options):
-    """A Peer on a host's port, stopped when the test ends."""
-    peer = Peer(host.raw(port, ETHERTYPE), ids, remote, **options)
+def filter_by_destination(port, ids):
+    """Has the kernel drop frames for other nodes, as a NIC would."""
+    load_word, bit_and, at_least, above, give = 0x20, 0x54, 0x35, 0x25, 0x06
+    program = [(load_word, 0, 0, 2), (bit_and, 0, 0, 0xFFFFFF), (at_least, 0, 2, min(ids)),
+               (above, 1, 0, max(ids)), (give, 0, 0, 65535), (give, 0, 0, 0)]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *row) for row in program))
+    port.socket.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER,
+                           struct.pack("HP", len(program), ctypes.addressof(code)))
+
+
+def start_peer(host, ids, remote, **options):
+    """A Peer on a host's port p0, stopped when the test ends."""
+    port = host.raw("p0", ETHERTYPE)
+    filter_by_destination(port, ids)
+    peer = Peer(port, ids, remote, **options)
     host.network.on_close(peer.stop)
     return peer
 

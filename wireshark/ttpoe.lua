@@ -1,0 +1,378 @@
+-- Wireshark dissectors for TTPoE, with ttp-fabric's extensions, and for its hellos.
+-- docs/base-ttp.md, docs/protocol.md and docs/link-protocol.md describe the formats.
+
+local ETHERTYPE_TTP, ETHERTYPE_HELLO, UDP_PORT = 0x9ac6, 0x88b5, 420
+local SHIM_AT, ENVELOPE, PACKET_HEADER, CRC_SIZE = 20, 28, 18, 4
+
+local ttpoe = Proto("ttpoe", "Tesla Transport Protocol over Ethernet")
+local hello = Proto("ttphello", "ttp-fabric hello")
+
+ttpoe.prefs.check_crc = Pref.bool("Verify CRCs", false,
+	"Verify the CRC32C of extended frames on raw Ethernet. It is slow.")
+
+local opcodes = {
+	[0] = "OPEN", "OPEN_ACK", "OPEN_NACK", "CLOSE", "CLOSE_ACK", "CLOSE_NACK", "PAYLOAD", "ACK",
+	"NACK", "NACK_FULL", "NACK_NOLINK",
+	[16] = "DATA", [17] = "DATA_ACK_NOW", [18] = "PROBE", [19] = "SACK", [20] = "REOPEN",
+	[21] = "GONE", [22] = "ALIVE", [23] = "ALIVE_ACK", [24] = "PROBE_ACK",
+}
+local FIRST_EXTENDED_OPCODE = 16
+
+-- Each chunk's name, and the fields after its handle with their sizes.
+local chunks = {
+	[1] = { "BYTES", { "length", 2 } },
+	[2] = { "OPEN", { "service", 2 }, { "source_service", 2 } },
+	[3] = { "FLUSH" },
+	[4] = { "RETURN", { "credit", 4 } },
+	[5] = { "END" },
+	[16] = { "ACCEPT", { "receiver_handle", 3 }, { "credit", 4 } },
+	[17] = { "REFUSE", { "reason", 1 } },
+	[18] = { "CREDIT", { "credit", 4 }, { "taken", 8 } },
+	[19] = { "CLOSED", { "taken", 8 } },
+}
+local chunk_names = {}
+for number, chunk in pairs(chunks) do
+	chunk_names[number] = chunk[1]
+end
+
+-- Rows are a filter name, a type, a label, and that type's further arguments.
+local function register(proto, prefix, rows)
+	local by_name, list = {}, {}
+	for _, row in ipairs(rows) do
+		by_name[row[1]] = ProtoField[row[2]](prefix .. row[1], row[3], row[4], row[5], row[6])
+		list[#list + 1] = by_name[row[1]]
+	end
+	proto.fields = list
+	return by_name
+end
+
+local DEC, HEX = base.DEC, base.HEX
+local field = register(ttpoe, "ttpoe.", {
+	{ "type", "uint8", "Type and header size", HEX },
+	{ "gateway", "bool", "Gateway", 8, nil, 0x80 },
+	{ "extended", "bool", "Extended" },
+	{ "path", "uint8", "Path", DEC },
+	{ "total_length", "uint16", "Total length", DEC },
+	{ "hop_limit", "uint8", "Hop limit", DEC },
+	{ "src", "uint24", "Source node", DEC },
+	{ "dst", "uint24", "Destination node", DEC },
+	{ "shim_length", "uint16", "Shim length", DEC },
+	{ "opcode", "uint8", "Opcode", DEC, opcodes, 0x3f },
+	{ "vc", "uint8", "Virtual channel", DEC },
+	{ "tag", "uint32", "Connection tag", HEX },
+	{ "number", "uint32", "Packet number", DEC },
+	{ "txid", "uint32", "TxID", DEC },
+	{ "rxid", "uint32", "RxID", DEC },
+	{ "len", "uint16", "Payload length", DEC },
+	{ "payload", "bytes", "Payload" },
+	{ "crc", "uint32", "CRC32C", HEX },
+	{ "token", "uint64", "Token", HEX },
+	{ "offer.mark", "string", "Mark" },
+	{ "offer.oldest", "uint8", "Oldest version", DEC },
+	{ "offer.newest", "uint8", "Newest version", DEC },
+	{ "offer.max_packet", "uint16", "Largest packet", DEC },
+	{ "offer.nonce", "uint32", "Nonce", HEX },
+	{ "offer.echo", "uint32", "Nonce answered", HEX },
+	{ "sack.latest", "uint32", "Latest packet number", DEC },
+	{ "sack.delay", "uint32", "Time held (ns)", DEC },
+	{ "sack.duplicates", "uint16", "Duplicates", DEC },
+	{ "sack.map", "bytes", "Payloads received early" },
+	{ "probe.time", "uint64", "Time sent (ns)", DEC },
+	{ "probe.path", "uint8", "Path probed", DEC },
+	{ "chunk", "uint8", "Chunk", DEC, chunk_names },
+	{ "chunk.handle", "uint24", "Handle", DEC },
+	{ "chunk.receiver_handle", "uint24", "Receiver's handle", DEC },
+	{ "chunk.length", "uint16", "Length", DEC },
+	{ "chunk.bytes", "bytes", "Bytes" },
+	{ "chunk.service", "uint16", "Service", DEC },
+	{ "chunk.source_service", "uint16", "Sender's service", DEC },
+	{ "chunk.credit", "uint32", "Credit", DEC },
+	{ "chunk.taken", "uint64", "Bytes taken", DEC },
+	{ "chunk.reason", "uint8", "Reason", DEC, { "no such service", "too many flows" } },
+})
+
+local hello_types = { "link", "announce" }
+local hello_field = register(hello, "ttphello.", {
+	{ "version", "uint8", "Version", DEC },
+	{ "type", "uint8", "Type", DEC, hello_types },
+	{ "length", "uint16", "Length", DEC },
+	{ "id", "uint24", "Node id", DEC },
+	{ "ready", "bool", "Ready", 8, nil, 0x01 },
+	{ "deaf", "bool", "Hears nothing", 8, nil, 0x02 },
+	{ "switch", "bool", "Switch", 8, nil, 0x04 },
+	{ "solicit", "bool", "Asks who is there", 8, nil, 0x08 },
+	{ "instance", "uint32", "Instance", HEX },
+	{ "heard", "uint32", "Instance last heard", HEX },
+	{ "mtu", "uint16", "MTU", DEC },
+	{ "interval", "uint16", "Interval (ms)", DEC },
+	{ "node", "string", "Node" },
+	{ "port", "string", "Port" },
+	{ "option", "bytes", "Unknown option" },
+	{ "crc", "uint32", "CRC32C", HEX },
+})
+
+local function problem(name, text, group)
+	return ProtoExpert.new(name, text, group, expert.severity.ERROR)
+end
+
+local malformed = problem("ttpoe.malformed", "Malformed or cut short", expert.group.MALFORMED)
+local bad_crc = problem("ttpoe.crc.bad", "Bad CRC32C", expert.group.CHECKSUM)
+local bad_hello = problem("ttphello.malformed", "Malformed or damaged", expert.group.MALFORMED)
+ttpoe.experts = { malformed, bad_crc }
+hello.experts = { bad_hello }
+
+local crc_table = {}
+for byte = 0, 255 do
+	local crc = byte
+	for _ = 1, 8 do
+		crc = bit.bxor(bit.rshift(crc, 1), bit.band(crc, 1) == 1 and 0x82f63b78 or 0)
+	end
+	crc_table[byte] = crc
+end
+
+local function crc_matches(bytes, range)
+	local crc = 0xffffffff
+	for at = 1, #bytes do
+		crc = bit.bxor(bit.rshift(crc, 8), crc_table[bit.band(bit.bxor(crc, bytes:byte(at)), 255)])
+	end
+	return bit.bnot(crc) % 2 ^ 32 == range:uint()
+end
+
+-- Reads fields one after another. A read past the end gives nil and sets `failed`.
+local Reader = {}
+Reader.__index = Reader
+
+local function reader(tvb, at, stop)
+	return setmetatable({ tvb = tvb, at = at, stop = math.min(stop, tvb:len()) }, Reader)
+end
+
+function Reader:left()
+	return self.stop - self.at
+end
+
+function Reader:take(size)
+	if size > self:left() then
+		self.failed, self.at = true, self.stop
+		return nil
+	end
+	self.at = self.at + size
+	return size > 0 and self.tvb(self.at - size, size) or nil
+end
+
+function Reader:add(tree, which, size)
+	local range = self:take(size)
+	return range, range and tree:add(which, range)
+end
+
+local function read_fields(body, tree, names_and_sizes)
+	for at = 1, #names_and_sizes, 2 do
+		body:add(tree, field[names_and_sizes[at]], names_and_sizes[at + 1])
+	end
+end
+
+local function read_chunk(body, tree)
+	local start = body.at
+	local number, item = body:add(tree, field.chunk, 1)
+	local chunk = chunks[number:uint()]
+	if not chunk then
+		return nil
+	end
+	body:add(item, field["chunk.handle"], 3)
+	for at = 2, #chunk do
+		local range = body:add(item, field["chunk." .. chunk[at][1]], chunk[at][2])
+		if range and chunk[at][1] == "length" then
+			body:add(item, field["chunk.bytes"], math.min(range:uint(), body:left()))
+			body.failed = body.failed or body.at - start < 6 + range:uint()
+		end
+	end
+	item:set_len(body.at - start)
+	return chunk[1]
+end
+
+local function read_data(body, tree)
+	local names = {}
+	while body:left() > 0 do
+		local name = read_chunk(body, tree)
+		if not name then
+			body:add(tree, field.payload, body:left())
+		elseif name ~= names[#names] then
+			names[#names + 1] = name
+		end
+	end
+	return " [" .. table.concat(names, " ") .. "]"
+end
+
+local function read_offer(body, tree)
+	read_fields(body, tree, { "offer.mark", 4, "offer.oldest", 1, "offer.newest", 1,
+		"offer.max_packet", 2, "token", 8, "offer.nonce", 4, "offer.echo", 4 })
+	return " [offer]"
+end
+
+local function read_probe(body, tree)
+	read_fields(body, tree, { "probe.time", 8, "probe.path", 1 })
+end
+
+local function read_sack(body, tree, name)
+	read_fields(body, tree, { "sack.latest", 4, "sack.delay", 4, "sack.duplicates", 2 })
+	if name == "PROBE_ACK" then
+		read_probe(body, tree)
+	end
+	return body:add(tree, field["sack.map"], body:left()) and " [gap]"
+end
+
+local function read_token(body, tree)
+	body:add(tree, field.token, 8)
+end
+
+-- Each returns a note for the Info column, or nothing.
+local extended_bodies = {
+	OPEN = read_offer, OPEN_ACK = read_offer, REOPEN = read_offer,
+	DATA = read_data, DATA_ACK_NOW = read_data,
+	PROBE = read_probe, SACK = read_sack, PROBE_ACK = read_sack,
+	ALIVE = read_token, ALIVE_ACK = read_token,
+}
+
+local function has_offer(tvb, at, stop, name)
+	return extended_bodies[name] == read_offer and math.min(stop, tvb:len()) >= at + 4
+		and tvb:raw(at, 4) == "XTTP"
+end
+
+-- `ids` are the two node ids as the CRC covers them; UDP does not carry them.
+local function read_extended(tvb, at, stop, tree, name, ids)
+	local body = reader(tvb, at + PACKET_HEADER, stop - CRC_SIZE)
+	if body:left() < 0 then
+		tree:add_proto_expert_info(malformed)
+		return nil
+	end
+	local note = extended_bodies[name] and extended_bodies[name](body, tree, name)
+	if stop > tvb:len() then
+		return note
+	end
+	if body.failed then
+		tree:add_proto_expert_info(malformed)
+	end
+	local crc = tvb(stop - CRC_SIZE, CRC_SIZE)
+	local item = tree:add(field.crc, crc)
+	if ids and ttpoe.prefs.check_crc and not crc_matches(ids .. tvb:raw(at, body.stop - at), crc) then
+		item:add_proto_expert_info(bad_crc)
+		return " [bad CRC]"
+	end
+	return note
+end
+
+local function read_packet(tvb, at, stop, tree, extended, ids)
+	if stop > tvb:reported_len() or math.min(stop, tvb:len()) < at + PACKET_HEADER then
+		tree:add_proto_expert_info(malformed)
+		return "Malformed"
+	end
+	local opcode, length = tvb(at, 1):uint() % 64, stop - at - PACKET_HEADER
+	local name = opcodes[opcode] or "Opcode " .. opcode
+	extended = extended or opcode >= FIRST_EXTENDED_OPCODE
+		or has_offer(tvb, at + PACKET_HEADER, stop, name)
+	tree:add(field.extended, extended):set_generated()
+
+	local header = reader(tvb, at, stop)
+	read_fields(header, tree, { "opcode", 1, "vc", 1 })
+	if extended then
+		read_fields(header, tree, { "tag", 4, "number", 4 })
+		length = math.max(length - CRC_SIZE, 0)
+	else
+		header:take(8)
+	end
+	read_fields(header, tree, { "txid", 4, "rxid", 4 })
+	tree:add(field.len, length):set_generated()
+
+	local info = string.format("%s VC=%d TxID=%.0f RxID=%.0f Len=%d", name, tvb(at + 1, 1):uint(),
+		tvb(at + 10, 4):uint(), tvb(at + 14, 4):uint(), length)
+	if extended then
+		return info .. (read_extended(tvb, at, stop, tree, name, ids) or "")
+	end
+	header:add(tree, field.payload, header:left())
+	return info
+end
+
+local function read_ethernet(tvb, tree)
+	if tvb:len() < ENVELOPE then
+		tree:add_proto_expert_info(malformed)
+		return "Malformed"
+	end
+	local flags, shim_length = tvb(1, 1), tvb(SHIM_AT + 6, 2)
+	local extended = flags:bitfield(1) == 1
+	tree:add(field.type, tvb(0, 1))
+	tree:add(field.gateway, flags)
+	tree:add(field.total_length, tvb(2, 2))
+	if extended then
+		tree:add(field.path, flags, flags:uint() % 64)
+		tree:add(field.hop_limit, tvb(8, 1))
+	end
+	if flags:bitfield(0) == 1 and shim_length:uint() == 2 then
+		return "Gateway advertisement"
+	end
+	read_fields(reader(tvb, SHIM_AT, ENVELOPE), tree, { "src", 3, "dst", 3, "shim_length", 2 })
+	return string.format("%d → %d %s", tvb(SHIM_AT, 3):uint(), tvb(SHIM_AT + 3, 3):uint(),
+		read_packet(tvb, ENVELOPE, SHIM_AT + shim_length:uint(), tree, extended,
+			tvb:raw(SHIM_AT, 6)))
+end
+
+local function read_udp(tvb, tree, source_port)
+	local extended = source_port ~= UDP_PORT
+	if extended then
+		tree:add(field.path, source_port % 64):set_generated()
+	end
+	return read_packet(tvb, 0, tvb:reported_len(), tree, extended)
+end
+
+function ttpoe.dissector(tvb, pinfo, root)
+	-- Tesla's hosts answer each datagram with an ICMP error, which quotes it.
+	if pinfo.in_error_pkt or tvb:len() == 0 then
+		return 0
+	end
+	local tree = root:add(ttpoe, tvb())
+	pinfo.cols.protocol = "TTPoE"
+	pinfo.cols.info = pinfo.match_uint == ETHERTYPE_TTP and read_ethernet(tvb, tree)
+		or read_udp(tvb, tree, pinfo.src_port)
+	return tvb:len()
+end
+
+local function read_hello_options(body, tree)
+	local options, names = { hello_field.node, hello_field.port }, ""
+	while body:left() > 0 do
+		local head = body:take(2)
+		local known = head and options[head(0, 1):uint()]
+		local value = head and body:add(tree, known or hello_field.option, head(1, 1):uint())
+		if known and value then
+			names = names .. " " .. value:string()
+		end
+	end
+	return names
+end
+
+function hello.dissector(tvb, pinfo, root)
+	-- The ethertype is for anybody's experiments.
+	if tvb:len() < 28 or tvb:raw(0, 4) ~= "TTPH" then
+		return 0
+	end
+	local tree, covered = root:add(hello, tvb()), tvb(6, 2):uint() - CRC_SIZE
+	pinfo.cols.protocol = "TTP hello"
+	if covered < 24 or covered + CRC_SIZE > tvb:len()
+		or not crc_matches(tvb:raw(0, covered), tvb(covered, CRC_SIZE)) then
+		tree:add_proto_expert_info(bad_hello)
+		pinfo.cols.info = "Malformed"
+		return tvb:len()
+	end
+	for _, row in ipairs({ { "version", 4, 1 }, { "type", 5, 1 }, { "length", 6, 2 },
+		{ "id", 8, 3 }, { "ready", 11, 1 }, { "deaf", 11, 1 }, { "switch", 11, 1 },
+		{ "solicit", 11, 1 }, { "instance", 12, 4 }, { "heard", 16, 4 }, { "mtu", 20, 2 },
+		{ "interval", 22, 2 } }) do
+		tree:add(hello_field[row[1]], tvb(row[2], row[3]))
+	end
+	local names = read_hello_options(reader(tvb, 24, covered), tree)
+	tree:add(hello_field.crc, tvb(covered, CRC_SIZE))
+	pinfo.cols.info = string.format("Hello (%s) from %d%s",
+		hello_types[tvb(5, 1):uint()] or "unknown", tvb(8, 3):uint(), names)
+	return tvb:len()
+end
+
+DissectorTable.get("ethertype"):add(ETHERTYPE_TTP, ttpoe)
+DissectorTable.get("ethertype"):add(ETHERTYPE_HELLO, hello)
+DissectorTable.get("udp.port"):add(UDP_PORT, ttpoe)

@@ -26,3 +26,5 @@ libttp.pc: lib/libttp.pc.in Makefile
 CLEANFILES += libttp.pc
 
 EXTRA_DIST += lib/libttp.map lib/libttp.pc.in examples
+
+EXTRA_DIST += README.md docs/architecture.md docs/library.md docs/performance.md docs/protocol.md

@@ -3,18 +3,16 @@
 #include <event2/bufferevent.h>
 #include <event2/bufferevent_ssl.h>
 #include <netdb.h>
-#include <netinet/tcp.h>
 #include <pwd.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/log.h"
 #include "common/rundir.h"
 #include "common/util.h"
 #include "fabricmgr/access/login.h"
 #include "fabricmgr/access/role.h"
 #include "fabricmgr/access/users.h"
+#include "fabricmgr/listen.h"
 
 #define NAMES_REMEMBERED 16
 
@@ -134,125 +132,26 @@ static bool still_admitted(void *context, struct bufferevent *peer, const char *
 	return err == -ENOKEY ? login_holds(access->login, authorization) : !err;
 }
 
+/* `fd` may be a negative errno, which is passed on. */
 static int serve(struct restconf *server, int fd, struct restconf_gate gate)
 {
 	gate.refuse_edit = role_refuse_edit;
 	gate.refuse_change = role_refuse_change;
 	gate.refuse_operation = role_refuse_operation;
-	return restconf_listen(server, fd, &gate);
-}
-
-/* Returns a listening socket, or a negative errno. */
-static int listen_at(const struct sockaddr *address, socklen_t size)
-{
-	int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	const int on = 1;
-
-	if (fd < 0)
-		return -errno;
-	if (address->sa_family != AF_UNIX) {
-		setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
-		/* Headers and body are separate records, and the second would wait for an ACK. */
-		setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-	}
-	if (!bind(fd, address, size) && !listen(fd, SOMAXCONN))
-		return fd;
-
-	int err = -errno;
-
-	close(fd);
-	return err;
-}
-
-static bool is_served(const struct sockaddr_un *address)
-{
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-
-	if (fd < 0)
-		return false;
-	bool served =
-		!connect(fd, (const struct sockaddr *)address, sizeof(*address)) || errno == EAGAIN;
-
-	close(fd);
-	return served;
+	return fd < 0 ? fd : restconf_listen(server, fd, &gate);
 }
 
 static int open_local(struct access *access, struct restconf *server, const char *dir)
 {
-	struct sockaddr_un address;
-
-	if (rundir_address(&address, dir, FABRICMGR_SOCKET)) {
-		log_error("%s is too long for a socket's path; set TTP_RUNDIR to a shorter one",
-			  dir);
-		return -ENAMETOOLONG;
-	}
-	if (is_served(&address)) {
-		log_error("%s: another manager is running; stop it, or set TTP_RUNDIR",
-			  address.sun_path);
-		return -EADDRINUSE;
-	}
-	unlink(address.sun_path);
-
-	mode_t mask = umask(0117);
-	int fd = listen_at((struct sockaddr *)&address, sizeof(address));
-
-	umask(mask);
-	if (fd < 0) {
-		log_error("cannot listen on %s: %s; set TTP_RUNDIR to a directory that you may "
-			  "write to",
-			  address.sun_path, strerror(-fd));
-		return fd;
-	}
-	access->local = address;
-	return serve(server, fd,
+	return serve(server, listen_unix(dir, FABRICMGR_SOCKET, &access->local),
 		     (struct restconf_gate){ .context = access,
 					     .scheme = "http",
 					     .authenticate = authenticate_local });
 }
 
-static struct addrinfo *resolve(const char *listen)
-{
-	const struct addrinfo hints = { .ai_flags = AI_PASSIVE | AI_NUMERICSERV,
-					.ai_socktype = SOCK_STREAM };
-	const char *colon = strrchr(listen, ':');
-	struct addrinfo *found = NULL;
-	char host[NI_MAXHOST];
-	int bracket = *listen == '[';
-
-	if (!colon || (bracket ? colon[-1] != ']' : colon != strchr(listen, ':')) ||
-	    strtoul(colon + 1, NULL, 10) - 1 >= UINT16_MAX) {
-		log_error("cannot listen on \"%s\": write HOST:PORT or [IPV6]:PORT", listen);
-		return NULL;
-	}
-	snprintf(host, sizeof(host), "%.*s", (int)(colon - listen) - 2 * bracket, listen + bracket);
-
-	int err = getaddrinfo(*host ? host : NULL, colon + 1, &hints, &found);
-
-	if (err)
-		log_error("cannot listen on \"%s\": %s", listen, gai_strerror(err));
-	return found;
-}
-
 static int open_remote(struct access *access, struct restconf *server, const char *listen)
 {
-	if (!access->tls) {
-		log_error("the API is served on TCP only with TLS; give --tls a directory from "
-			  "\"ttpcli cert issue manager\"");
-		return -EINVAL;
-	}
-	struct addrinfo *address = resolve(listen);
-
-	if (!address)
-		return -EINVAL;
-	int fd = listen_at(address->ai_addr, address->ai_addrlen);
-
-	freeaddrinfo(address);
-	if (fd < 0) {
-		log_error("cannot listen on %s: %s; choose a free port and an address of this host",
-			  listen, strerror(-fd));
-		return fd;
-	}
-	return serve(server, fd,
+	return serve(server, listen_tcp(listen, 0),
 		     (struct restconf_gate){ .context = access,
 					     .scheme = "https",
 					     .connection = new_tls_connection,

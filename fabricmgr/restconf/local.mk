@@ -28,3 +28,10 @@ librestconf_a_SOURCES = \
 	fabricmgr/restconf/server.c \
 	fabricmgr/restconf/stream.c \
 	fabricmgr/restconf/tree.c fabricmgr/restconf/tree.h
+
+check_PROGRAMS += tests/unit/test_restconf tests/unit/test_restconf_url
+TESTS += tests/unit/test_restconf tests/unit/test_restconf_url
+tests_unit_test_restconf_SOURCES = tests/unit/restconf_model.h tests/unit/test_restconf.c
+tests_unit_test_restconf_LDADD = librestconf.a libcommon.a $(RESTCONF_LIBS) $(CMOCKA_LIBS)
+tests_unit_test_restconf_url_SOURCES = tests/unit/restconf_model.h tests/unit/test_restconf_url.c
+tests_unit_test_restconf_url_LDADD = $(tests_unit_test_restconf_LDADD)

@@ -85,6 +85,10 @@ static int check_certificate(int sound, X509_STORE_CTX *chain)
 
 	if (!sound || X509_STORE_CTX_get_error_depth(chain))
 		return sound;
+	/* A client may miss an alert. Where it can be answered in words, that is left to
+	 * tls_peer(). */
+	if (SSL_is_server(ssl) && !(SSL_get_verify_mode(ssl) & SSL_VERIFY_FAIL_IF_NO_PEER_CERT))
+		return 1;
 	if (is_revoked(SSL_CTX_get_app_data(SSL_get_SSL_CTX(ssl)), certificate))
 		X509_STORE_CTX_set_error(chain, X509_V_ERR_CERT_REVOKED);
 	else if (!SSL_is_server(ssl) &&

@@ -51,6 +51,7 @@ SSL *tls_dial(struct tls *tls, const char *host);
 /*
  * Who is at the other end, once the handshake is done. Returns 0, -ENOKEY (it showed no
  * certificate), -EKEYREVOKED, -EKEYEXPIRED or -EKEYREJECTED (its subject is none of ours).
+ * Always ask: without `need_certificate`, a revoked one passes the handshake.
  * Ask again every second or so on a connection that lasts: that is how revocation ends it.
  */
 int tls_peer(struct tls *tls, const SSL *ssl, struct tls_identity *identity);

@@ -16,7 +16,6 @@ fabricmgr_fabricmgr_SOURCES = \
 	fabricmgr/diff.c fabricmgr/diff.h \
 	fabricmgr/events.c fabricmgr/events.h \
 	fabricmgr/links.c fabricmgr/links.h \
-	fabricmgr/listen.c fabricmgr/listen.h \
 	fabricmgr/main.c \
 	fabricmgr/manager.h \
 	fabricmgr/nodes.c fabricmgr/nodes.h \

@@ -214,8 +214,8 @@ static int explain_remote(struct client *client, CURLcode code, const char *deta
 	else if (code == CURLE_PEER_FAILED_VERIFICATION)
 		remedy = "; give --tls a directory with the fabric's ca.pem, and use a host name "
 			 "that is in the manager's certificate";
-	else if (client->refused)
-		remedy = "; the manager does not accept your certificate";
+	else if (client->refused || code == CURLE_SEND_ERROR || code == CURLE_RECV_ERROR)
+		remedy = "; your certificate may have expired, or be from another CA";
 	return fail(client, -EIO, "cannot talk to %s: %s%s", client->place,
 		    *detail ? detail : curl_easy_strerror(code), remedy);
 }

@@ -7,10 +7,13 @@
 
 #include "common/json.h"
 #include "fabricmgr/restconf/call.h"
-#include "fabricmgr/restconf/tree.h"
 
 /* Three times what 1,024 endpoints with 4,096 links take. It bounds the memory for parsing. */
 #define VALUES_MAX 200000
+/* Of one XML element. libxml2's time grows with the square of their number. */
+#define ATTRIBUTES_MAX 16
+/* Elements get a copy of each namespace in their scope, which could multiply a body's size. */
+#define EXPANDED_MAX (32 * MIB)
 
 static int refuse_size(struct fault *fault)
 {
@@ -33,21 +36,14 @@ static size_t count_json_values(const char *text, size_t length)
 	return values;
 }
 
-static int read_json(struct body *body, const char *bytes, size_t length)
+static int read_json(struct body *body, const char *text)
 {
 	struct json_error error = { 0 };
-	char *text;
+	size_t length = strlen(text);
 
-	if (text_decode(bytes, length, &text, &error))
-		return fault_set(body->fault, RESTCONF_MALFORMED, "bad JSON: %s", error.text);
-	length = strlen(text);
-
-	bool too_big = count_json_values(text, length) > VALUES_MAX;
-
-	body->json = too_big ? NULL : json_parse(text, length, &error);
-	free(text);
-	if (too_big)
+	if (count_json_values(text, length) > VALUES_MAX)
 		return refuse_size(body->fault);
+	body->json = json_parse(text, length, &error);
 	return body->json ? 0
 			  : fault_set(body->fault, RESTCONF_MALFORMED, "bad JSON: %s", error.text);
 }
@@ -67,14 +63,32 @@ static bool is_too_deep(xmlNode *element, unsigned depth)
 	return false;
 }
 
-static int read_xml(struct body *body, const char *text, size_t length)
+static int check_xml_size(const char *text, struct fault *fault)
 {
 	size_t marks = 0;
 
-	for (size_t i = 0; i < length; i++)
-		marks += text[i] == '<' || text[i] == '=';
-	if (marks / 2 > VALUES_MAX)
-		return refuse_size(body->fault);
+	for (const char *at = text; (at = strchr(at, '<'));) {
+		unsigned attributes = 0;
+		char quote = 0;
+		const bool tag = *++at != '!';
+
+		for (; tag && *at && *at != '<' && (quote || *at != '>'); at++) {
+			if (quote ? *at == quote : *at == '"' || *at == '\'')
+				quote = (char)(quote ? 0 : *at);
+			attributes += !quote && *at == '=';
+		}
+		if (attributes > ATTRIBUTES_MAX)
+			return fault_set(fault, RESTCONF_TOO_BIG,
+					 "an element has at most %d attributes", ATTRIBUTES_MAX);
+		marks += 1 + attributes;
+	}
+	return marks / 2 > VALUES_MAX ? refuse_size(fault) : 0;
+}
+
+static int read_xml(struct body *body, const char *text)
+{
+	if (check_xml_size(text, body->fault))
+		return -EINVAL;
 
 	xmlParserCtxt *parser = xmlNewParserCtxt();
 	int err = 0;
@@ -82,9 +96,9 @@ static int read_xml(struct body *body, const char *text, size_t length)
 	if (!parser)
 		return fault_no_memory(body->fault);
 	parser->sax->internalSubset = stop_at_doctype;
-	body->xml = xmlCtxtReadMemory(parser, text, (int)length, NULL, NULL,
+	body->xml = xmlCtxtReadMemory(parser, text, (int)strlen(text), NULL, "UTF-8",
 				      XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING |
-					      XML_PARSE_NOCDATA);
+					      XML_PARSE_NOCDATA | XML_PARSE_IGNORE_ENC);
 	if (parser->errNo == XML_ERR_USER_STOP)
 		err = fault_set(body->fault, RESTCONF_MALFORMED, "a DOCTYPE is not allowed");
 	else if (!body->xml || !parser->nsWellFormed)
@@ -110,20 +124,25 @@ int body_read(struct body *body, struct restconf_call *call, const char *media)
 {
 	struct evbuffer *input = evhttp_request_get_input_buffer(call->request);
 	size_t length = evbuffer_get_length(input);
-	const char *text = (const char *)evbuffer_pullup(input, -1);
+	const void *bytes = evbuffer_pullup(input, -1);
 	bool json = has_type(call, media, "json");
+	struct json_error error = { 0 };
+	char *text;
 
 	*body = (struct body){ .yang = call->server->yang, .fault = &call->fault };
 	if (!length)
 		return fault_set(body->fault, RESTCONF_MALFORMED, "this request needs a body");
-	if (!text)
+	if (!bytes)
 		return fault_no_memory(body->fault);
 	if (!json && !has_type(call, media, "xml"))
 		return fault_set(body->fault, RESTCONF_BAD_MEDIA_TYPE,
 				 "set Content-Type to %s+json or %s+xml", media, media);
+	if (text_decode(bytes, length, &text, &error))
+		return fault_set(body->fault, RESTCONF_MALFORMED, "%s", error.text);
 
-	int err = json ? read_json(body, text, length) : read_xml(body, text, length);
+	int err = json ? read_json(body, text) : read_xml(body, text);
 
+	free(text);
 	if (err)
 		body_free(body);
 	return err;
@@ -260,7 +279,8 @@ static bool write_element(xmlBuffer *out, xmlNode *element)
 	for (xmlNs **ns = scope; ns && *ns; ns++)
 		xmlNewNs(element, (*ns)->href, (*ns)->prefix);
 	xmlFree(scope);
-	return xmlNodeDump(out, element->doc, element, 0, 0) >= 0;
+	return xmlNodeDump(out, element->doc, element, 0, 0) >= 0 &&
+	       (unsigned)xmlBufferLength(out) < EXPANDED_MAX;
 }
 
 /* The text of `only`, or of all the part's members. The caller frees it. */
@@ -287,6 +307,15 @@ static int copy_with_parents(const struct lyd_node *node, struct lyd_node **copy
 {
 	*copy = NULL;
 	return node && lyd_dup_single(node, NULL, LYD_DUP_WITH_PARENTS, copy) ? -ENOMEM : 0;
+}
+
+static unsigned count_keys(const struct lyd_node *node)
+{
+	unsigned count = 0;
+
+	for (const struct lyd_node *child = lyd_child(node); child; child = child->next)
+		count += lysc_is_key(child->schema);
+	return count;
 }
 
 static int parse_members(struct part part, struct lyd_node *holder, struct lyd_node **first,
@@ -317,13 +346,16 @@ int part_parse_data(struct part part, const struct lyd_node *parent, struct lyd_
 	*first = NULL;
 	if (!part.xml && !json_object_is_type(part.json, json_type_object))
 		return fault_set(fault, RESTCONF_MALFORMED, "the value must be a JSON object");
+	if (part_refuse_repeats(part, parent ? parent->schema : NULL))
+		return -EINVAL;
 	if (copy_with_parents(parent, &holder))
 		return fault_no_memory(fault);
 
 	int err = parse_members(part, holder, first, fault);
 
-	if (!err)
-		err = tree_check_unique(holder ? lyd_child(holder) : *first, fault);
+	if (!err && holder && count_keys(holder) != count_keys(parent))
+		err = fault_set(fault, RESTCONF_INVALID_VALUE, "the key of a %s cannot be changed",
+				holder->schema->name);
 	if (!err && holder) {
 		*first = lyd_child_no_keys(holder);
 		if (*first)

@@ -41,6 +41,8 @@ bool part_next(struct part part, const char *name, struct part *entry);
 /* The text lives as long as the body. It is NULL if the member is absent and not needed. */
 int part_text(struct part part, const char *name, bool needed, const char **text);
 
+/* `parent` is the schema node that the members belong under, or NULL. */
+int part_refuse_repeats(struct part part, const struct lysc_node *parent);
 /* Parses the members as configuration that belongs under `parent`, and gives them unlinked. */
 int part_parse_data(struct part part, const struct lyd_node *parent, struct lyd_node **first,
 		    struct fault *fault);

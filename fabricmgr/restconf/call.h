@@ -46,6 +46,7 @@ struct restconf_call {
 	struct query query;
 	struct fault fault;
 
+	void (*on_turn)(struct restconf_call *call);
 	int status;		/* of an edit, should it be committed */
 	char *created;		/* the path for its Location */
 	char *patch_id;		/* set for a YANG Patch, whose reply is a status document */
@@ -96,7 +97,7 @@ int condition_check(struct restconf_call *call, bool exists);
 
 /* The resources. Each ends the call, sooner or later. */
 void read_serve(struct restconf_call *call);
-void edit_enqueue(struct restconf_call *call);
+void edit_serve(struct restconf_call *call);
 void operation_serve(struct restconf_call *call);
 void stream_serve(struct restconf_call *call);
 void discovery_host_meta(struct restconf_call *call);
@@ -105,6 +106,7 @@ void discovery_library_version(struct restconf_call *call);
 void discovery_operations(struct restconf_call *call);
 void discovery_module(struct restconf_call *call);
 
+void edit_enqueue(struct restconf_call *call, void (*on_turn)(struct restconf_call *call));
 void edit_run_next(evutil_socket_t fd, short what, void *context);
 void edit_done(struct restconf_call *call);
 /* Applies the call's YANG Patch to a tree. */

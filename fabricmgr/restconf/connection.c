@@ -13,6 +13,9 @@
 #define BODY_MAX	(8L * MIB)
 #define HEADERS_MAX	(16L * KIB)
 #define CONNECTIONS_MAX 512
+/* Clients must leave the store some descriptors, but a few may always connect. */
+#define DESCRIPTORS_SPARED 16
+#define CONNECTIONS_MIN	   4
 /* Requests and replies in transit on one listener. Past it, the stalest large one is dropped. */
 #define BUFFERED_MAX	  (128UL * MIB)
 #define BUFFERED_NOTABLE  (64UL * KIB)
@@ -28,6 +31,7 @@ struct listener {
 	struct list connections;    /* the others, longest without a request first */
 	struct connection *by_peer; /* the same, hashed */
 	struct event *tidy;
+	bool grown; /* since it was last tidied */
 };
 
 struct connection {
@@ -127,6 +131,7 @@ static void adopt_fresh(struct listener *listener)
 			continue;
 		}
 		connection->http = http;
+		listener->grown = true;
 		evhttp_connection_set_closecb(http, on_close, connection);
 		HASH_ADD_PTR(listener->by_peer, peer, connection);
 		connection_set_call(connection, NULL);
@@ -141,15 +146,40 @@ static void log_overload(const char *what)
 		log_warning("API: %s", what);
 }
 
+/* How many descriptors the rest of the program is short of. */
+static unsigned count_missing_descriptors(const struct connection *any)
+{
+	int spare[DESCRIPTORS_SPARED];
+	unsigned got = 0;
+
+	while (got < DESCRIPTORS_SPARED && (spare[got] = dup(bufferevent_getfd(any->peer))) >= 0)
+		got++;
+
+	unsigned missing =
+		got < DESCRIPTORS_SPARED && errno == EMFILE ? DESCRIPTORS_SPARED - got : 0;
+
+	while (got)
+		close(spare[--got]);
+	return missing;
+}
+
 /* Idle connections go first. If every one is busy, the newest does. */
 static void shed_connections(struct listener *listener)
 {
+	unsigned count = HASH_COUNT(listener->by_peer), limit = CONNECTIONS_MAX;
+	unsigned missing =
+		count > CONNECTIONS_MIN ? count_missing_descriptors(listener->by_peer) : 0;
+
+	if (missing)
+		limit = count > missing + CONNECTIONS_MIN ? count - missing : CONNECTIONS_MIN;
 	list_for_each(connection, &listener->connections, struct connection, in_listener) {
-		if (HASH_COUNT(listener->by_peer) <= CONNECTIONS_MAX)
+		if (HASH_COUNT(listener->by_peer) <= limit)
 			return;
 		if (connection->call)
 			continue;
-		log_overload("too many connections; closing the one that has been idle longest");
+		log_overload(
+			missing ? "closing an idle connection; raise the limit on open files"
+				: "too many connections; closing the one that is idle longest");
 		connection_close(connection);
 	}
 }
@@ -171,10 +201,14 @@ static void shed_buffers(struct listener *listener)
 	}
 }
 
-static void on_tidy(UNUSED evutil_socket_t fd, UNUSED short what, void *listener)
+static void on_tidy(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 {
+	struct listener *listener = context;
+
 	adopt_fresh(listener);
-	shed_connections(listener);
+	if (listener->grown)
+		shed_connections(listener);
+	listener->grown = false;
 	shed_buffers(listener);
 }
 

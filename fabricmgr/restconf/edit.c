@@ -82,11 +82,24 @@ static int make_candidate(struct restconf_call *call, struct lyd_node **candidat
 	return apply(call, candidate);
 }
 
+static void edit_run(struct restconf_call *call)
+{
+	const struct restconf_backend *backend = &call->server->backend;
+	struct lyd_node *candidate = NULL;
+
+	if (make_candidate(call, &candidate)) {
+		reply_fault(call);
+	} else if (restconf_permit_change(call, candidate)) {
+		backend->commit(backend->context, call, candidate);
+		return;
+	}
+	lyd_free_all(candidate);
+}
+
 /* One edit to each turn of the loop, so that readers and nodes are served in between. */
 void edit_run_next(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 {
 	struct restconf *server = context;
-	struct lyd_node *candidate = NULL;
 
 	if (server->editing || list_empty(&server->edits))
 		return;
@@ -95,25 +108,34 @@ void edit_run_next(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 	list_remove(&call->in_queue);
 	server->editing = call;
 	ly_err_clean(server->yang, NULL);
-	if (make_candidate(call, &candidate)) {
-		reply_fault(call);
-	} else if (restconf_permit_change(call, candidate)) {
-		server->backend.commit(server->backend.context, call, candidate);
-		return;
-	}
-	lyd_free_all(candidate);
+	call->on_turn(call);
 }
 
-void edit_enqueue(struct restconf_call *call)
+void edit_enqueue(struct restconf_call *call, void (*on_turn)(struct restconf_call *call))
+{
+	call->on_turn = on_turn;
+	list_append(&call->server->edits, &call->in_queue);
+	evtimer_add(call->server->next_edit, &(struct timeval){ 0 });
+}
+
+void restconf_end_turn(struct restconf_call *call)
+{
+	struct restconf *server = call->server;
+
+	if (server->editing != call)
+		return;
+	server->editing = NULL;
+	evtimer_add(server->next_edit, &(struct timeval){ 0 });
+}
+
+void edit_serve(struct restconf_call *call)
 {
 	const char *refusal = call->gate->refuse_edit(call->role);
 
-	if (refusal) {
+	if (refusal)
 		restconf_fail(call, RESTCONF_ACCESS_DENIED, NULL, "%s", refusal);
-		return;
-	}
-	list_append(&call->server->edits, &call->in_queue);
-	evtimer_add(call->server->next_edit, &(struct timeval){ 0 });
+	else
+		edit_enqueue(call, edit_run);
 }
 
 void edit_done(struct restconf_call *call)

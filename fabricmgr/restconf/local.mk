@@ -10,6 +10,7 @@ librestconf_a_SOURCES = \
 	fabricmgr/access/login.c fabricmgr/access/login.h \
 	fabricmgr/access/role.c fabricmgr/access/role.h \
 	fabricmgr/access/users.c fabricmgr/access/users.h \
+	fabricmgr/listen.c fabricmgr/listen.h \
 	fabricmgr/restconf/body.c fabricmgr/restconf/body.h \
 	fabricmgr/restconf/call.h \
 	fabricmgr/restconf/change.c fabricmgr/restconf/change.h \
@@ -23,6 +24,7 @@ librestconf_a_SOURCES = \
 	fabricmgr/restconf/path.c fabricmgr/restconf/path.h \
 	fabricmgr/restconf/query.c fabricmgr/restconf/query.h \
 	fabricmgr/restconf/read.c \
+	fabricmgr/restconf/repeats.c \
 	fabricmgr/restconf/reply.c \
 	fabricmgr/restconf/restconf.h \
 	fabricmgr/restconf/server.c \

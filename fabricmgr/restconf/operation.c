@@ -4,7 +4,6 @@
 
 #include "fabricmgr/restconf/body.h"
 #include "fabricmgr/restconf/call.h"
-#include "fabricmgr/restconf/tree.h"
 
 static int read_input(struct restconf_call *call)
 {
@@ -21,35 +20,39 @@ static int read_input(struct restconf_call *call)
 		return -EINVAL;
 
 	bool failed = part_unwrap(body_top(&body), module->name, module->ns, "input", &input) ||
+		      part_refuse_repeats(input, probe->schema) ||
 		      part_parse_input(input, probe, &call->input);
 
 	body_free(&body);
 	return failed ? -EINVAL : 0;
 }
 
-static int prepare(struct restconf_call *call)
+static void operation_run(struct restconf_call *call)
 {
 	const struct restconf_backend *backend = &call->server->backend;
-	const char *refusal = call->gate->refuse_operation(call->role, path_schema(&call->path));
+	int err = read_input(call);
 
-	if (refusal)
-		return fault_set(&call->fault, RESTCONF_ACCESS_DENIED, "%s", refusal);
-	if (read_input(call) || tree_check_unique(lyd_child(call->input), &call->fault))
-		return -EINVAL;
-	if (lyd_validate_op(call->input, backend->running(backend->context).tree, LYD_TYPE_RPC_YANG,
-			    NULL))
-		return fault_from_yang(&call->fault, call->server->yang);
-	return 0;
+	if (!err && lyd_validate_op(call->input, backend->running(backend->context).tree,
+				    LYD_TYPE_RPC_YANG, NULL))
+		err = fault_from_yang(&call->fault, call->server->yang);
+	if (err)
+		reply_fault(call);
+	else
+		backend->operation(backend->context, call, call->input);
 }
 
 void operation_serve(struct restconf_call *call)
 {
 	const struct restconf_backend *backend = &call->server->backend;
+	const struct lysc_node *schema = path_schema(&call->path);
+	const char *refusal = call->gate->refuse_operation(call->role, schema);
 
-	if (prepare(call))
-		reply_fault(call);
+	if (refusal)
+		restconf_fail(call, RESTCONF_ACCESS_DENIED, NULL, "%s", refusal);
+	else if (backend->is_edit && backend->is_edit(schema))
+		edit_enqueue(call, operation_run);
 	else
-		backend->operation(backend->context, call, call->input);
+		operation_run(call);
 }
 
 void operation_done(struct restconf_call *call, const struct lyd_node *output)

@@ -48,7 +48,7 @@ const struct lysc_node *path_child(const struct ly_ctx *yang, const struct lysc_
 	} else {
 		local = text;
 	}
-	if (!module || !*local || (parent && !(parent->nodetype & (LYS_CONTAINER | LYS_LIST))))
+	if (!module || !*local || (parent && (parent->nodetype & (LYD_NODE_TERM | LYD_NODE_ANY))))
 		return NULL;
 	const struct lysc_node *child = lys_find_child(parent, module, local, 0, 0, 0);
 
@@ -133,7 +133,7 @@ static int add_step(struct path *path, const struct ly_ctx *yang, char *segment,
 
 	struct path_step step = { .schema = path_child(yang, parent, name, strlen(name)) };
 
-	if (!step.schema)
+	if (!step.schema || (parent && (parent->nodetype & (LYS_RPC | LYS_ACTION))))
 		return fault_set(fault, RESTCONF_NOT_FOUND, "the model has no \"%s\" in %s", name,
 				 parent ? parent->name : "any module");
 	if (make_probe(&step, path_probe(path, path->length), segment, fault))

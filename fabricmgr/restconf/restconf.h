@@ -69,6 +69,8 @@ struct restconf_backend {
 	/* `input` is the operation's node, validated and with defaults, lent until the call ends.
 	 */
 	void (*operation)(void *context, struct restconf_call *call, const struct lyd_node *input);
+	/* Whether an operation must take turns with the edits. NULL means that none does. */
+	bool (*is_edit)(const struct lysc_node *operation);
 };
 
 /* NULL if out of memory. Copies the backend, and adds the schema of restconf-state to `yang`. */
@@ -87,6 +89,8 @@ const char *restconf_user(const struct restconf_call *call);
  * under it (lyd_new_term(..., output = 1, ...)), which the server frees.
  */
 void restconf_done(struct restconf_call *call, struct lyd_node *output);
+/* Lets the next edit start while this call stays open. Ending the call does that too. */
+void restconf_end_turn(struct restconf_call *call);
 /* `path` is NULL, or the instance identifier of the node at fault. */
 void restconf_fail(struct restconf_call *call, enum restconf_error error, const char *path,
 		   const char *format, ...) __attribute__((format(printf, 4, 5)));

@@ -47,12 +47,7 @@ void restconf_free(struct restconf *server)
 
 void call_free(struct restconf_call *call)
 {
-	struct restconf *server = call->server;
-
-	if (server->editing == call) {
-		server->editing = NULL;
-		evtimer_add(server->next_edit, &(struct timeval){ 0 });
-	}
+	restconf_end_turn(call);
 	if (call->connection)
 		connection_set_call(call->connection, NULL);
 	list_remove(&call->in_server);
@@ -155,7 +150,7 @@ static void serve_data(struct restconf_call *call)
 	else if (call->method & READING)
 		read_serve(call);
 	else
-		edit_enqueue(call);
+		edit_serve(call);
 }
 
 enum resource_kind {

@@ -91,27 +91,3 @@ int tree_replace(struct tree_level level, struct lyd_node *node)
 	}
 	return tree_merge(level, node);
 }
-
-/* libyang keeps the instances of one schema node together. */
-static bool is_repeated(const struct lyd_node *first, const struct lyd_node *node)
-{
-	if (!node->schema || lysc_is_dup_inst_list(node->schema))
-		return false;
-	if (node->schema->nodetype & (LYS_LIST | LYS_LEAFLIST))
-		return tree_match(first, node) != node;
-	return node->next && node->next->schema == node->schema;
-}
-
-int tree_check_unique(const struct lyd_node *first, struct fault *fault)
-{
-	for (const struct lyd_node *node = first; node; node = node->next) {
-		if (is_repeated(first, node)) {
-			fault_set(fault, RESTCONF_INVALID_VALUE, "the body has this %s twice",
-				  node->schema->name);
-			return fault_at(fault, node);
-		}
-		if (tree_check_unique(lyd_child(node), fault))
-			return -EINVAL;
-	}
-	return 0;
-}

@@ -1,7 +1,7 @@
 /* Edits of a data tree. All take time in line with the size of what is put in. */
 #pragma once
 
-#include "fabricmgr/restconf/fault.h"
+#include <libyang/libyang.h>
 
 /* A row of siblings: the children of `parent`, or the top level if that is NULL. */
 struct tree_level {
@@ -21,6 +21,3 @@ int tree_merge(struct tree_level level, struct lyd_node *node);
 int tree_merge_all(struct tree_level level, struct lyd_node *first);
 /* A list entry keeps its place. */
 int tree_replace(struct tree_level level, struct lyd_node *node);
-
-/* Refuses a node or list entry that stands twice, which libyang lets through unvalidated. */
-int tree_check_unique(const struct lyd_node *first, struct fault *fault);

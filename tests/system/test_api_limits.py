@@ -5,8 +5,8 @@ import contextlib
 import http.client
 import json
 import os
+import resource
 import select
-import socket
 import time
 from pathlib import Path
 
@@ -187,16 +187,25 @@ def test_monstrous_bodies_cost_little(api, media, body, status, words):
     assert cpu_seconds(api) < 5
 
 
-def test_running_out_of_descriptors(net):
-    api = Api(net, star_fabric(), prefix=["prlimit", "--nofile=40"])
+def test_clients_leave_the_store_its_descriptors(net):
+    api = Api(net, star_fabric(), prefix=["prlimit", "--nofile=64"])
+    for _ in range(100):
+        api.connect()
+    api.curl("PUT", FABRIC + "/mtu", {"ttp-fabric:mtu": 2000}, 201)
+    assert "raise the limit on open files" in api.process.errors
+    api.stop()
+
+
+def test_running_out_of_descriptors(api):
     session = Session(api)
-    crowd = [api.connect() for _ in range(60)]
-    wait_for(lambda: "raise the limit on open files" in api.process.errors, "the warning")
+    assert session.ask("GET", FABRIC).status == 200
+    limits = resource.prlimit(api.process.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(api.process.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    waiting = Session(api)
+    wait_for(lambda: "cannot accept" in api.process.errors, "the warning")
     spent = cpu_seconds(api)
     time.sleep(0.5)  # in which a listener that spins would show
     assert cpu_seconds(api) - spent < 0.1
-    assert session.ask("PUT", FABRIC + "/mtu", {"ttp-fabric:mtu": 2000}).status == 201
-    for client in crowd:
-        client.shutdown(socket.SHUT_RDWR)
-    assert api.curl.get(FABRIC + "/mtu") == 2000
-    api.stop()
+    assert session.ask("GET", FABRIC).status == 200
+    resource.prlimit(api.process.pid, resource.RLIMIT_NOFILE, limits)
+    assert waiting.ask("GET", FABRIC).status == 200

@@ -229,7 +229,7 @@ def test_a_file_from_windows_is_a_good_body(curl, encoding):
     ("POST", "", {"ttp-fabric:pod": [{}]}, 400, "missing-element", "key"),
     ("POST", "", {"ttp-fabric:node": [{"name": "n", "id": 1}]}, 400, "invalid-value", "id"),
     ("POST", "/node=nobody", {"ttp-fabric:pod": "train"}, 404, "invalid-value", "no such node"),
-    ("POST", "/pod=train", {"ttp-fabric:name": "other"}, 400, "invalid-value", "name"),
+    ("POST", "/pod=train", {"ttp-fabric:name": "other"}, 400, "invalid-value", "key"),
     ("PUT", "/pod=a", pod("b"), 400, "invalid-value", "same keys"),
     ("PUT", "/mtu", {"ttp-fabric:name": "b"}, 400, "invalid-value", "mtu"),
     ("PUT", "/mtu", {"ttp-fabric:mtu": 1}, 400, "invalid-value", "from 1280"),

@@ -38,8 +38,8 @@ static struct restconf_running running(UNUSED void *context)
 static int read_counts(UNUSED void *context, UNUSED const struct lysc_node *wanted,
 		       struct lyd_node **tree)
 {
-	return lyd_new_path(NULL, world.yang, "/shelf:shelf/book[author='a'][title='1']/reads", "7", 0,
-			    tree);
+	return lyd_new_path(NULL, world.yang, "/shelf:shelf/book[author='a'][title='1']/reads", "7",
+			    0, tree);
 }
 
 static void commit(UNUSED void *context, struct restconf_call *call, struct lyd_node *candidate)
@@ -140,7 +140,7 @@ static void expect_read(const char *url, const char *words)
 
 static int set_up(UNUSED void **state)
 {
-	const struct restconf_backend backend = { NULL, running, read_counts, commit, lend };
+	const struct restconf_backend backend = { NULL, running, read_counts, commit, lend, NULL };
 	const struct restconf_gate gate = { .scheme = "http",
 					    .authenticate = admit,
 					    .refuse_edit = allow_edit,
@@ -220,7 +220,8 @@ static void test_state_inside_configuration(UNUSED void **state)
 	expect_read(SHELF "/book=a,1?content=config", "\"year\":1999}");
 	expect_read(SHELF "/book=a,1?content=nonconfig", "\"title\":\"1\",\"reads\":7}");
 	expect("PATCH", SHELF "/book=a,1", JSON,
-	       "{\"shelf:book\": [{\"author\": \"a\", \"title\": \"1\", \"reads\": 0}]}", 400, "state");
+	       "{\"shelf:book\": [{\"author\": \"a\", \"title\": \"1\", \"reads\": 0}]}", 400,
+	       "state");
 }
 
 static void test_action(UNUSED void **state)

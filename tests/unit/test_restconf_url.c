@@ -20,7 +20,8 @@ static void test_keys_are_split_before_they_are_decoded(UNUSED void **state)
 	struct path path;
 
 	assert_int_equal(
-		path_parse(&path, yang, "/shelf:shelf/book=a%2Cb+c,%2F'%22%3D%C3%A9/year", &fault), 0);
+		path_parse(&path, yang, "/shelf:shelf/book=a%2Cb+c,%2F'%22%3D%C3%A9/year", &fault),
+		0);
 	assert_int_equal(path.length, 3);
 	assert_string_equal(path_schema(&path)->name, "year");
 
@@ -99,10 +100,10 @@ static void test_query_values(UNUSED void **state)
 
 	assert_int_equal(query_parse(&query, NULL, 0, &fault), 0);
 	assert_int_equal(query.depth, UINT_MAX);
-	assert_int_equal(query_parse(&query,
-				     "depth=65535&content=nonconfig&with-defaults=trim&fields=a%3Bb",
-				     QUERY_FOR_READING, &fault),
-			 0);
+	assert_int_equal(
+		query_parse(&query, "depth=65535&content=nonconfig&with-defaults=trim&fields=a%3Bb",
+			    QUERY_FOR_READING, &fault),
+		0);
 	assert_int_equal(query.depth, 65535);
 	assert_int_equal(query.content, CONTENT_NONCONFIG);
 	assert_int_equal(query.defaults, DEFAULTS_TRIM);
@@ -133,12 +134,13 @@ static const struct lysc_node *schema(const char *path)
 
 static void test_fields(UNUSED void **state)
 {
-	static const char *const bad[] = { "width;",	 "book(year", "book()",	 "book)",
+	static const char *const bad[] = { "width;",	  "book(year", "book()",   "book)",
 					   "book(year)x", "width/",    "width(a)", "height" };
 	const struct lysc_node *shelf = schema("/shelf:shelf");
 	struct fields fields;
 
-	assert_int_equal(fields_parse(&fields, yang, shelf, "book(year;loan/days);width", &fault), 0);
+	assert_int_equal(fields_parse(&fields, yang, shelf, "book(year;loan/days);width", &fault),
+			 0);
 	assert_int_equal(fields.count, 3);
 	assert_true(fields_name(&fields, schema("/shelf:shelf/book/loan/days")));
 	assert_true(fields_below(&fields, schema("/shelf:shelf/book/loan")));

@@ -157,10 +157,16 @@ static const char *decode(const struct tap *tap, struct tap_frame *frame, const 
 	return NULL;
 }
 
-bool tap_receive(struct tap *tap, struct tap_frame *frame, uint64_t deadline)
+/* False on a signal. */
+static bool await_frame(const struct tap *tap, uint64_t timeout)
 {
 	struct pollfd port = { .fd = pcap_get_selectable_fd(tap->pcap), .events = POLLIN };
 
+	return poll(&port, 1, (int)(MIN(timeout, SEC) / MSEC) + 1) >= 0;
+}
+
+bool tap_receive(struct tap *tap, struct tap_frame *frame, uint64_t deadline)
+{
 	while (!tap->broken) {
 		uint64_t now = clock_now();
 		struct pcap_pkthdr *header;
@@ -175,9 +181,7 @@ bool tap_receive(struct tap *tap, struct tap_frame *frame, uint64_t deadline)
 			*frame = (struct tap_frame){ .opcode = OP_BASE_COUNT };
 			frame->flaw = decode(tap, frame, bytes, header->caplen);
 			return true;
-		} else if (now >= deadline) {
-			break;
-		} else if (!got && poll(&port, 1, (int)(MIN(deadline - now, SEC) / MSEC) + 1) < 0) {
+		} else if (now >= deadline || (!got && !await_frame(tap, deadline - now))) {
 			break;
 		}
 	}

@@ -39,9 +39,9 @@ static bool word_is(const struct dialogue *d, unsigned word, const char *text)
 
 static uint8_t opcode(const struct dialogue *d)
 {
-	for (uint8_t i = 0; i < OP_BASE_COUNT; i++)
+	for (unsigned i = 0; i < OP_BASE_COUNT; i++)
 		if (word_is(d, 1, rig_opcodes[i]))
-			return i;
+			return (uint8_t)i;
 	return (uint8_t)number(d, 1);
 }
 

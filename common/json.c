@@ -134,7 +134,13 @@ static int scan_word(struct scan *scan)
 		return refuse(scan, scan->at,
 			      "a bare word; JSON has text in double quotes, and true and false in "
 			      "lower case");
-	return refuse(scan, scan->at, "a character that does not belong in JSON");
+	char cause[48];
+
+	snprintf(cause, sizeof(cause),
+		 isprint((unsigned char)*scan->at) ? "a stray %c"
+						   : "a stray byte 0x%02x, perhaps invisible",
+		 (unsigned char)*scan->at);
+	return refuse(scan, scan->at, cause);
 }
 
 static int scan_bracket(struct scan *scan)

@@ -36,18 +36,46 @@ static void fail(struct restconf_call *call, int err, const struct fabric_error 
 		      *error->message ? error->message : strerror(-err));
 }
 
+static void end_change(struct change *change, int err)
+{
+	if (err) {
+		fail(change->call, err, &change->error);
+	} else if (change->input) {
+		restconf_end_turn(change->call);
+		waiters_add(change->manager, change->call, change->output, change->plan.fabric,
+			    model_uint(change->input, "timeout-ms"));
+		change->output = NULL;
+	} else {
+		restconf_done(change->call, NULL);
+	}
+	change_free(change);
+}
+
+static struct change *begin_change(struct manager *manager, struct restconf_call *call,
+				   const char *how)
+{
+	struct change *change = change_new(manager, call, how);
+
+	if (!change)
+		restconf_fail(call, RESTCONF_OPERATION_FAILED, NULL, "out of memory");
+	return change;
+}
+
 static void commit_edit(void *manager, struct restconf_call *call, struct lyd_node *candidate)
 {
-	struct change change = { .tree = candidate, .how = "edit" };
-	int err = change_prepare(manager, &change);
+	struct change *change = begin_change(manager, call, "edit");
 
-	if (!err && change.diff.count)
-		err = change_commit(manager, &change, restconf_user(call));
+	if (!change) {
+		lyd_free_all(candidate);
+		return;
+	}
+	change->tree = candidate;
+	int err = change_prepare(change);
+
 	if (err)
-		fail(call, err, &change.error);
+		end_change(change, err);
 	else
-		restconf_done(call, NULL);
-	change_free(&change);
+		change_commit(change, end_change);
 }
 
 static int draft_apply(struct manager *manager, struct change *change, const struct lyd_node *input)
@@ -97,49 +125,45 @@ static int draft_rollback(struct manager *manager, struct change *change,
 
 typedef int drafter(struct manager *manager, struct change *change, const struct lyd_node *input);
 
-/* Returns 0 once it has ended the call, or has handed it on with the output. */
-static int carry_out(struct manager *manager, struct restconf_call *call,
-		     const struct lyd_node *input, struct change *change)
+static int prepare_change(struct change *change, drafter *draft)
 {
-	int err = change_prepare(manager, change);
+	const char *file = model_string(change->input, "file");
 
-	if (err == -EINVAL && model_child(input, "file"))
-		model_locate(model_string(input, "file"), &change->error);
+	change->output = output_root(change->manager->yang, change->input->schema->name);
+	int err = change->output ? draft(change->manager, change, change->input) : -ENOMEM;
+
 	if (err)
 		return err;
+	err = change_prepare(change);
+	if (err == -EINVAL && file)
+		model_locate(file, &change->error);
 	output_bool(change->output, "changed", change->diff.count);
-	if (model_bool(input, "dry-run")) {
-		output_uint(change->output, "revision", manager->stored.revision);
-		restconf_done(call, change->output);
-		return 0;
-	}
-	if (!restconf_permit_change(call, change->tree)) {
-		lyd_free_all(change->output);
-		return 0;
-	}
-	if (change->diff.count)
-		err = change_commit(manager, change, restconf_user(call));
-	if (!err)
-		waiters_add(manager, call, change->output, change->plan.fabric,
-			    model_uint(input, "timeout-ms"));
 	return err;
 }
 
 static void run_change(struct manager *manager, struct restconf_call *call,
 		       const struct lyd_node *input, drafter *draft)
 {
-	struct change change = { .output = output_root(manager->yang, input->schema->name) };
+	struct change *change = begin_change(manager, call, input->schema->name);
 
-	snprintf(change.how, sizeof(change.how), "%s", input->schema->name);
-	int err = change.output ? draft(manager, &change, input) : -ENOMEM;
+	if (!change)
+		return;
+	change->input = input;
+	int err = prepare_change(change, draft);
 
-	if (!err)
-		err = carry_out(manager, call, input, &change);
 	if (err) {
-		lyd_free_all(change.output);
-		fail(call, err, &change.error);
+		end_change(change, err);
+	} else if (model_bool(input, "dry-run")) {
+		output_uint(change->output, "revision", manager->stored.revision);
+		restconf_done(call, change->output);
+		change->output = NULL;
+		change_free(change);
+	} else if (change->without_links || restconf_permit_change(call, change->tree)) {
+		/* Whoever may call a pod's operation may do all that it can do. */
+		change_commit(change, end_change);
+	} else {
+		change_free(change);
 	}
-	change_free(&change);
 }
 
 static void list_revision(void *output, const struct store_revision *revision)
@@ -254,20 +278,23 @@ static void run_wait(struct manager *manager, struct restconf_call *call,
 		     const struct lyd_node *input)
 {
 	uint32_t since = model_uint(input, "since");
-	struct change old = { 0 };
+	struct fabric_error error = { 0 };
+	struct fabric *before = NULL;
+	struct lyd_node *tree = NULL;
 	char *text = NULL;
 	int err = 0;
 
 	if (since && since != manager->stored.revision)
-		err = change_recall(manager, since, &text, &old.error);
+		err = change_recall(manager, since, &text, &error);
 	if (!err && text)
-		err = model_read(manager->yang, text, &old.tree, &old.plan.fabric, &old.error);
+		err = model_read(manager->yang, text, &tree, &before, &error);
 	if (err)
-		fail(call, err, &old.error);
+		fail(call, err, &error);
 	else
-		waiters_add(manager, call, output_root(manager->yang, "wait"), old.plan.fabric,
+		waiters_add(manager, call, output_root(manager->yang, "wait"), before,
 			    model_uint(input, "timeout-ms"));
-	change_free(&old);
+	fabric_free(before);
+	lyd_free_all(tree);
 	free(text);
 }
 
@@ -294,22 +321,34 @@ static const struct operation {
 	{ "events", .run = events_list },
 };
 
+static const struct operation *find_operation(const struct lysc_node *schema)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(operations); i++)
+		if (!strcmp(operations[i].name, schema->name))
+			return &operations[i];
+	return NULL;
+}
+
+static bool is_edit(const struct lysc_node *schema)
+{
+	const struct operation *operation = find_operation(schema);
+
+	return operation && operation->draft;
+}
+
 static void run_operation(void *manager, struct restconf_call *call, const struct lyd_node *input)
 {
-	for (const struct operation *row = operations; row < operations + ARRAY_SIZE(operations);
-	     row++) {
-		if (strcmp(row->name, input->schema->name) != 0)
-			continue;
-		if (row->draft)
-			run_change(manager, call, input, row->draft);
-		else if (row->ask)
-			run_question(manager, call, input, row->ask);
-		else
-			row->run(manager, call, input);
-		return;
-	}
-	restconf_fail(call, RESTCONF_NOT_SUPPORTED, NULL, "the operation %s is not implemented",
-		      input->schema->name);
+	const struct operation *operation = find_operation(input->schema);
+
+	if (!operation)
+		restconf_fail(call, RESTCONF_NOT_SUPPORTED, NULL,
+			      "the operation %s is not implemented", input->schema->name);
+	else if (operation->draft)
+		run_change(manager, call, input, operation->draft);
+	else if (operation->ask)
+		run_question(manager, call, input, operation->ask);
+	else
+		operation->run(manager, call, input);
 }
 
 static struct restconf_running running(void *context)
@@ -331,5 +370,6 @@ struct restconf_backend backend_of(struct manager *manager)
 					  .running = running,
 					  .state = state,
 					  .commit = commit_edit,
+					  .is_edit = is_edit,
 					  .operation = run_operation };
 }

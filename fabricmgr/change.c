@@ -13,7 +13,8 @@
 
 /* A JSON object: for each endpoint in a pod, the revision at which it joined. */
 #define MEMBERSHIP_RECORD "memberships"
-#define EMPTY_FABRIC	  "{\"" MODEL_MODULE ":fabric\":{}}"
+/* The list is printed last, and inside a string its quotes would be escaped. */
+#define LINKS_MEMBER "\"link\":["
 
 static int out_of_memory(struct fabric_error *error)
 {
@@ -29,26 +30,55 @@ static void plan_free(struct plan *plan)
 	fabric_free(plan->fabric);
 }
 
-void change_free(struct change *change)
+struct change *change_new(struct manager *manager, struct restconf_call *call, const char *how)
 {
-	plan_free(&change->plan);
-	lyd_free_all(change->tree);
+	struct change *change = calloc(1, sizeof(*change));
+
+	if (!change)
+		return NULL;
+	change->manager = manager;
+	change->call = call;
+	snprintf(change->how, sizeof(change->how), "%s", how);
+	return change;
 }
 
-struct lyd_node *change_draft(const struct manager *manager)
+void change_free(struct change *change)
 {
-	struct lyd_node *copy = NULL;
+	if (!change)
+		return;
+	plan_free(&change->plan);
+	lyd_free_all(change->tree);
+	lyd_free_all(change->output);
+	json_object_put(change->memberships);
+	free(change->text);
+	free(change->links_text);
+	free(change->statuses);
+	free(change);
+}
 
-	lyd_dup_single(model_root(manager->tree), NULL, LYD_DUP_RECURSIVE | LYD_DUP_WITH_FLAGS,
-		       &copy);
-	return copy;
+static bool is_link(const struct lyd_node *node)
+{
+	return !strcmp(node->schema->name, "link");
+}
+
+int change_draft_pods(struct change *change)
+{
+	const struct lyd_node *root = model_root(change->manager->tree);
+	LY_ERR failed = lyd_dup_single(root, NULL, 0, &change->tree);
+
+	for (const struct lyd_node *node = lyd_child(root); !failed && node && !is_link(node);
+	     node = node->next)
+		failed = lyd_dup_single(node, (struct lyd_node_inner *)change->tree,
+					LYD_DUP_RECURSIVE | LYD_DUP_WITH_FLAGS, NULL);
+	change->without_links = true;
+	return failed ? -ENOMEM : 0;
 }
 
 int change_recall(struct manager *manager, uint32_t revision, char **text,
 		  struct fabric_error *error)
 {
 	if (!revision) {
-		*text = strdup(EMPTY_FABRIC);
+		*text = strdup(MODEL_EMPTY_FILE);
 		return *text ? 0 : out_of_memory(error);
 	}
 	int err = store_config(manager->store, revision, text);
@@ -115,18 +145,22 @@ static int weigh_impact(const struct manager *manager, struct change *change)
 	return 0;
 }
 
-int change_prepare(struct manager *manager, struct change *change)
+int change_prepare(struct change *change)
 {
+	const struct manager *manager = change->manager;
 	struct plan *plan = &change->plan;
-	int err = model_validate(manager->yang, &change->tree, &plan->fabric, &change->error);
+	int err = model_validate(manager->yang, &change->tree,
+				 change->without_links ? manager->plan.fabric : NULL, &plan->fabric,
+				 &change->error);
 
 	if (err)
 		return err;
 	diff_trees(&change->diff, model_root(manager->tree), model_root(change->tree),
-		   change->output);
+		   change->without_links, change->output);
 	if (!change->diff.count)
 		return 0;
-	if (!change->diff.only_pods || !routes_same_graph(manager->plan.fabric, plan->fabric)) {
+	if (!change->without_links &&
+	    !(change->diff.only_pods && routes_same_graph(manager->plan.fabric, plan->fabric))) {
 		plan->ideal = routes_compute(plan->fabric, NULL);
 		if (!plan->ideal)
 			return out_of_memory(&change->error);
@@ -136,33 +170,41 @@ int change_prepare(struct manager *manager, struct change *change)
 	return change->output ? weigh_impact(manager, change) : 0;
 }
 
-static int store(struct manager *manager, struct change *change, const char *user,
-		 const char *summary)
+static int note_links(const char *text, char **links_text)
 {
-	const struct fabric *fabric = change->plan.fabric;
-	const struct store_revision revision = { .number = manager->stored.revision + 1,
-						 .time_ms = wall_clock_ms(),
-						 .user = user,
-						 .summary = summary,
-						 .owned_only = change->diff.owned_only };
-	struct json_object *memberships = json_object_new_object();
-	char *config = NULL;
-	int err = 0;
+	const char *links = strstr(text, LINKS_MEMBER);
 
-	for (uint32_t i = 0; i < fabric->node_count; i++)
-		if (fabric->nodes[i].pod)
-			json_set_uint(memberships, fabric->nodes[i].name,
-				      change->plan.membership[i]);
-	const struct store_record record = { MEMBERSHIP_RECORD, json_print(memberships) };
+	*links_text = strdup(links ? links : "");
+	return *links_text ? 0 : -ENOMEM;
+}
 
-	if (!memberships || !record.value || model_print(change->tree, &config))
-		err = out_of_memory(&change->error);
-	else if ((err = store_commit(manager->store, &revision, config, &record)))
-		fabric_fail(&change->error, "nothing was changed: %.480s",
-			    store_error(manager->store));
-	free(config);
-	json_object_put(memberships);
-	return err;
+static int print(struct change *change)
+{
+	const char *links = change->manager->links_text;
+
+	if (model_print(change->tree, &change->text))
+		return -ENOMEM;
+	if (change->without_links && *links) {
+		char *head = change->text;
+		int open_length = (int)(strlen(head) - strlen("}}"));
+
+		if (asprintf(&change->text, "%.*s,%s", open_length, head, links) < 0)
+			change->text = NULL;
+		free(head);
+	}
+	return change->text ? note_links(change->text, &change->links_text) : -ENOMEM;
+}
+
+static const char *print_memberships(struct change *change)
+{
+	const struct plan *plan = &change->plan;
+
+	change->memberships = json_object_new_object();
+	for (uint32_t i = 0; i < plan->fabric->node_count; i++)
+		if (plan->fabric->nodes[i].pod)
+			json_set_uint(change->memberships, plan->fabric->nodes[i].name,
+				      plan->membership[i]);
+	return change->memberships ? json_print(change->memberships) : NULL;
 }
 
 /* Touches the members of each pod of `one` that has other members in `other`. */
@@ -199,13 +241,22 @@ static void touch_nodes(struct manager *manager, const struct plan *next)
 	touch_changed_pods(manager, next->fabric, manager->plan.fabric);
 }
 
+/* Gives the running tree all that a draft without links has. */
+static void graft(struct lyd_node *root, struct lyd_node *draft)
+{
+	for (struct lyd_node *node; (node = lyd_child(root)) && !is_link(node);)
+		lyd_free_tree(node);
+	for (struct lyd_node *node; (node = lyd_child(draft));) {
+		lyd_unlink_tree(node);
+		lyd_insert_child(root, node);
+	}
+}
+
 static void swap_in(struct manager *manager, struct change *change)
 {
 	struct plan next = change->plan;
-	struct lyd_node *tree = change->tree;
 
 	change->plan = manager->plan;
-	change->tree = manager->tree;
 	if (!next.ideal) {
 		next.ideal = change->plan.ideal;
 		next.live = change->plan.live;
@@ -215,30 +266,71 @@ static void swap_in(struct manager *manager, struct change *change)
 			routes_adopt(next.live, next.fabric);
 	}
 	manager->plan = next;
-	manager->tree = tree;
+	if (change->without_links) {
+		graft(model_root(manager->tree), change->tree);
+	} else {
+		lyd_free_all(manager->tree);
+		manager->tree = change->tree;
+		change->tree = NULL;
+	}
+	free(manager->links_text);
+	manager->links_text = change->links_text;
+	change->links_text = NULL;
 	manager->stored.revision++;
-	manager->modified = time(NULL);
+	manager->modified = (time_t)(change->write.revision.time_ms / 1000);
 }
 
-int change_commit(struct manager *manager, struct change *change, const char *user)
+static void on_stored(struct store_write *write)
 {
-	struct link_status *statuses = links_carry_over(manager, change->plan.fabric);
-	bool rewired = change->plan.ideal;
-	char summary[DIFF_SUMMARY_MAX + 64];
+	struct change *change = container_of(write, struct change, write);
+	struct manager *manager = change->manager;
 
-	snprintf(summary, sizeof(summary), "%s: %s", change->how, change->diff.summary);
-	int err = statuses ? store(manager, change, user, summary) : out_of_memory(&change->error);
-
-	if (err) {
-		free(statuses);
-		return err;
+	if (write->err) {
+		fabric_fail(&change->error, "nothing was changed: %s", write->error);
+		change->done(change, write->err);
+		return;
 	}
+	if (change->statuses)
+		links_carry_over(manager, change->plan.fabric, change->statuses);
 	touch_nodes(manager, &change->plan);
 	swap_in(manager, change);
 	events_add(manager, EVENT_INFO, "config-changed", manager->plan.fabric->name,
-		   "revision %u by %s: %s", manager->stored.revision, user, summary);
-	links_install(manager, statuses, rewired);
-	return 0;
+		   "revision %u by %s: %s", manager->stored.revision, write->revision.user,
+		   change->summary);
+	if (change->statuses)
+		links_install(manager, change->statuses);
+	change->statuses = NULL;
+	change->done(change, 0);
+}
+
+void change_commit(struct change *change, void (*done)(struct change *change, int err))
+{
+	if (!change->diff.count) {
+		done(change, 0);
+		return;
+	}
+	const char *memberships = print_memberships(change);
+
+	if (change->plan.ideal)
+		change->statuses = links_prepare(change->plan.fabric);
+	if (!memberships || (change->plan.ideal && !change->statuses) || print(change)) {
+		done(change, out_of_memory(&change->error));
+		return;
+	}
+	snprintf(change->summary, sizeof(change->summary), "%s: %s", change->how,
+		 change->diff.summary);
+	change->done = done;
+	change->write = (struct store_write){
+		.config = change->text,
+		.revision = { .number = change->manager->stored.revision + 1,
+			      .time_ms = wall_clock_ms(),
+			      .user = change->call ? restconf_user(change->call) : "fabricmgr",
+			      .summary = change->summary,
+			      .owned_only = change->diff.owned_only },
+		.record = { MEMBERSHIP_RECORD, memberships },
+		.done = on_stored,
+	};
+	store_write(change->manager->store, &change->write);
 }
 
 static int restore_memberships(struct manager *manager, struct fabric_error *error)
@@ -280,6 +372,8 @@ static int restore(struct manager *manager, struct fabric_error *error)
 	if (err)
 		return err;
 	err = model_read(manager->yang, text, &manager->tree, &plan->fabric, error);
+	if (!err && note_links(text, &manager->links_text))
+		err = out_of_memory(error);
 	free(text);
 	if (err)
 		return err;
@@ -292,27 +386,34 @@ static int restore(struct manager *manager, struct fabric_error *error)
 	return restore_memberships(manager, error);
 }
 
+static void on_seeded(struct change *change, int err)
+{
+	change->write.err = err;
+}
+
 static int seed_from(struct manager *manager, const char *path)
 {
 	char message[FABRIC_ERROR_TEXT_MAX], *text;
 	struct json_error cause = { 0 };
-	struct change change = { .how = "--fabric" };
 	int err = text_read_file(path, FABRIC_FILE_MAX, &text, &cause);
 
 	if (err) {
 		log_error("%s: %s", path, cause.text);
 		return err;
 	}
-	err = model_parse(manager->yang, text, &change.tree, &change.error);
-	if (!err)
-		err = change_prepare(manager, &change);
-	if (!err && change.diff.count)
-		err = change_commit(manager, &change, "fabricmgr");
-	if (err && !change.error.line)
-		model_locate(text, &change.error);
-	if (err)
-		log_error("%s", fabric_error_text(&change.error, path, message));
-	change_free(&change);
+	struct change *change = change_new(manager, NULL, "--fabric");
+
+	err = change ? model_parse(manager->yang, text, &change->tree, &change->error) : -ENOMEM;
+	if (!err && (err = change_prepare(change)))
+		model_locate(text, &change->error);
+	if (!err) {
+		change_commit(change, on_seeded);
+		store_drain(manager->store);
+		err = change->write.err;
+	}
+	if (err && change)
+		log_error("%s", fabric_error_text(&change->error, path, message));
+	change_free(change);
 	free(text);
 	return err;
 }
@@ -347,4 +448,5 @@ void change_unload(struct manager *manager)
 	links_close(manager);
 	plan_free(&manager->plan);
 	lyd_free_all(manager->tree);
+	free(manager->links_text);
 }

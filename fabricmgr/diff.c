@@ -157,7 +157,7 @@ static const struct lyd_node *match(const struct lyd_node *root, const struct ly
 }
 
 void diff_trees(struct diff *diff, const struct lyd_node *before, const struct lyd_node *after,
-		struct lyd_node *output)
+		bool skip_links, struct lyd_node *output)
 {
 	struct comparison c = { .diff = diff, .before = before, .after = after, .output = output };
 	const struct lyd_node *entry, *likely = NULL;
@@ -168,7 +168,8 @@ void diff_trees(struct diff *diff, const struct lyd_node *before, const struct l
 		if (entry->schema->nodetype == LYS_LIST)
 			compare(&c, match(before, entry, &likely), entry);
 	likely = NULL;
-	LY_LIST_FOR(lyd_child(before), entry)
+	for (entry = lyd_child(before);
+	     entry && !(skip_links && !strcmp(entry->schema->name, "link")); entry = entry->next)
 		if (entry->schema->nodetype == LYS_LIST && !match(after, entry, &likely))
 			compare(&c, entry, NULL);
 	if (diff->count > SUMMARY_CHANGES)

@@ -15,4 +15,4 @@ struct diff {
 
 /* Both are fabric containers. Each difference is added to the list "change" of `output`, if set. */
 void diff_trees(struct diff *diff, const struct lyd_node *before, const struct lyd_node *after,
-		struct lyd_node *output);
+		bool skip_links, struct lyd_node *output);

@@ -22,6 +22,7 @@ struct events {
 	struct event *flush;
 	struct store_event pending[PENDING_MAX]; /* each owns its subject and message */
 	unsigned count;
+	struct store_write write; /* of the oldest, while its count is not 0 */
 	bool failing;
 };
 
@@ -35,18 +36,30 @@ static void drop_oldest(struct events *events, unsigned count)
 	memmove(events->pending, events->pending + count, events->count * sizeof(*events->pending));
 }
 
+static void on_written(struct store_write *write)
+{
+	struct events *events = container_of(write, struct events, write);
+
+	if (write->err && !events->failing)
+		log_warning("events are not being stored: %s", write->error);
+	events->failing = write->err;
+	if (!write->err)
+		drop_oldest(events, write->event_count);
+	write->event_count = 0;
+	if (events->count)
+		timer_ensure(events->flush, write->err ? RETRY_DELAY_MS : FLUSH_DELAY_MS);
+}
+
 static void flush(struct manager *manager)
 {
 	struct events *events = manager->events;
-	bool failed = events->count && store_log(manager->store, events->pending, events->count);
 
-	if (failed && !events->failing)
-		log_warning("events are not being stored: %s", store_error(manager->store));
-	events->failing = failed;
-	if (failed)
-		timer_ensure(events->flush, RETRY_DELAY_MS);
-	else
-		drop_oldest(events, events->count);
+	if (!events->count || events->write.event_count)
+		return;
+	events->write = (struct store_write){ .events = events->pending,
+					      .event_count = events->count,
+					      .done = on_written };
+	store_write(manager->store, &events->write);
 }
 
 static void on_flush(UNUSED evutil_socket_t fd, UNUSED short what, void *manager)
@@ -68,7 +81,9 @@ void events_close(struct manager *manager)
 	struct events *events = manager->events;
 
 	if (events && events->flush) {
+		store_drain(manager->store);
 		flush(manager);
+		store_drain(manager->store);
 		drop_oldest(events, events->count);
 		event_free(events->flush);
 	}
@@ -95,10 +110,24 @@ static void publish(struct manager *manager, const struct store_event *event)
 	lyd_free_all(notification);
 }
 
+static void keep(struct events *events, struct store_event event)
+{
+	if (events->count == PENDING_MAX && !events->write.event_count)
+		drop_oldest(events, PENDING_MAX / 2);
+	event.subject = strdup(event.subject);
+	event.message = strdup(event.message);
+	if (event.subject && event.message && events->count < PENDING_MAX) {
+		events->pending[events->count++] = event;
+		timer_ensure(events->flush, FLUSH_DELAY_MS);
+		return;
+	}
+	free((char *)event.subject);
+	free((char *)event.message);
+}
+
 void events_add(struct manager *manager, enum severity severity, const char *kind,
 		const char *subject, const char *format, ...)
 {
-	struct events *events = manager->events;
 	char text[MESSAGE_MAX];
 	va_list arguments;
 
@@ -108,28 +137,15 @@ void events_add(struct manager *manager, enum severity severity, const char *kin
 	output_clean(text);
 	log_write(severity == EVENT_WARNING ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, "%s", text);
 
-	char *message = strdup(text), *name = strdup(subject);
+	struct store_event event = { .sequence = ++manager->stored.sequence,
+				     .time_ms = wall_clock_ms(),
+				     .warning = severity == EVENT_WARNING,
+				     .kind = kind,
+				     .subject = subject,
+				     .message = text };
 
-	if (!message || !name) {
-		free(message);
-		free(name);
-		return;
-	}
-	output_clean(name);
-	if (events->count == PENDING_MAX)
-		flush(manager);
-	if (events->count == PENDING_MAX)
-		drop_oldest(events, PENDING_MAX / 2);
-	events->pending[events->count] = (struct store_event){
-		.sequence = ++manager->stored.sequence,
-		.time_ms = wall_clock_ms(),
-		.warning = severity == EVENT_WARNING,
-		.kind = kind,
-		.subject = name,
-		.message = message,
-	};
-	publish(manager, &events->pending[events->count++]);
-	timer_ensure(events->flush, FLUSH_DELAY_MS);
+	publish(manager, &event);
+	keep(manager->events, event);
 }
 
 struct listing {
@@ -156,7 +172,6 @@ void events_list(struct manager *manager, struct restconf_call *call, const stru
 
 	if (!model_child(input, "after"))
 		listing.after = MAX(manager->stored.sequence, listing.left) - listing.left;
-	flush(manager);
 	if (store_events(manager->store, listing.after, listing.left, list_event, &listing)) {
 		lyd_free_all(listing.output);
 		restconf_fail(call, RESTCONF_OPERATION_FAILED, NULL, "%s",

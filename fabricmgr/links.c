@@ -19,6 +19,8 @@ struct links {
 	struct link_status *statuses;
 	struct event *reroute, *save;
 	bool routes_stale;
+	struct store_write write;
+	struct json_object *saving; /* what it writes, or NULL */
 };
 
 const struct link_status *link_status(const struct manager *manager, const struct fabric_link *link)
@@ -225,27 +227,34 @@ static void on_reroute(UNUSED evutil_socket_t fd, UNUSED short what, void *manag
 	links_settle(manager);
 }
 
-static int save(struct manager *manager)
+static void on_saved(struct store_write *write)
 {
-	const struct fabric *fabric = manager->plan.fabric;
-	struct json_object *avoided = json_object_new_object();
+	struct links *links = container_of(write, struct links, write);
 
-	for (uint32_t i = 0; i < fabric->link_count; i++)
-		if (!manager->links->statuses[i].usable)
-			json_set_bool(avoided, fabric->links[i].name, true);
-	const struct store_record record = { AVOIDED_RECORD, avoided ? json_print(avoided) : NULL };
-	int err = record.value ? store_put(manager->store, &record) : -ENOMEM;
-
-	json_object_put(avoided);
-	return err;
+	json_object_put(links->saving);
+	links->saving = NULL;
+	if (write->err)
+		timer_ensure(links->save, RETRY_DELAY_MS);
 }
 
 static void on_save(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 {
 	struct manager *manager = context;
+	const struct fabric *fabric = manager->plan.fabric;
+	struct links *links = manager->links;
 
-	if (save(manager))
-		timer_ensure(manager->links->save, RETRY_DELAY_MS);
+	if (links->saving || !(links->saving = json_object_new_object())) {
+		timer_ensure(links->save, SAVE_DELAY_MS);
+		return;
+	}
+	for (uint32_t i = 0; i < fabric->link_count; i++)
+		if (!links->statuses[i].usable)
+			json_set_bool(links->saving, fabric->links[i].name, true);
+	const char *text = json_print(links->saving);
+
+	links->write = (struct store_write){ .record = { AVOIDED_RECORD, text ? text : "{}" },
+					     .done = on_saved };
+	store_write(manager->store, &links->write);
 }
 
 /* The record only spares nodes a detour while they reconnect, so its loss is no error. */
@@ -289,7 +298,8 @@ void links_close(struct manager *manager)
 	if (!links)
 		return;
 	if (links->save && evtimer_pending(links->save, NULL))
-		save(manager);
+		on_save(-1, 0, manager);
+	store_drain(manager->store);
 	if (links->save)
 		event_free(links->save);
 	if (links->reroute)
@@ -304,12 +314,17 @@ static bool same_port(const struct fabric_port *a, const struct fabric_port *b)
 	       a->node->managed == b->node->managed;
 }
 
-struct link_status *links_carry_over(const struct manager *manager, const struct fabric *next)
+struct link_status *links_prepare(const struct fabric *next)
 {
-	struct link_status *statuses = calloc(next->link_count + 1, sizeof(*statuses));
+	return calloc(next->link_count + 1, sizeof(struct link_status));
+}
+
+void links_carry_over(const struct manager *manager, const struct fabric *next,
+		      struct link_status *statuses)
+{
 	const struct link_status fresh = { .since_ms = wall_clock_ms(), .usable = true };
 
-	for (uint32_t i = 0; statuses && i < next->link_count; i++) {
+	for (uint32_t i = 0; i < next->link_count; i++) {
 		const struct fabric_link *link = &next->links[i];
 		const struct fabric_link *old = fabric_link(manager->plan.fabric, link->name);
 		bool same = old && same_port(&old->ends[0], &link->ends[0]) &&
@@ -317,17 +332,14 @@ struct link_status *links_carry_over(const struct manager *manager, const struct
 
 		statuses[i] = same ? *link_status(manager, old) : fresh;
 	}
-	return statuses;
 }
 
-void links_install(struct manager *manager, struct link_status *statuses, bool rewired)
+void links_install(struct manager *manager, struct link_status *statuses)
 {
 	const struct fabric *fabric = manager->plan.fabric;
 
 	free(manager->links->statuses);
 	manager->links->statuses = statuses;
-	if (!rewired)
-		return;
 	for (uint32_t i = 0; i < fabric->link_count; i++)
 		links_review(manager, &fabric->links[i]);
 	manager->links->routes_stale = true;

@@ -17,10 +17,11 @@ struct link_status {
 int links_open(struct manager *manager);
 void links_close(struct manager *manager);
 
-/* The statuses for a fabric that is about to be the running one. NULL if out of memory. */
-struct link_status *links_carry_over(const struct manager *manager, const struct fabric *next);
-/* Takes them over, once it is. */
-void links_install(struct manager *manager, struct link_status *statuses, bool rewired);
+/* A new fabric gets room for its statuses, and those of the running one, and then takes over. */
+struct link_status *links_prepare(const struct fabric *next);
+void links_carry_over(const struct manager *manager, const struct fabric *next,
+		      struct link_status *statuses);
+void links_install(struct manager *manager, struct link_status *statuses);
 
 /* Call it when the report of either end has changed. */
 void links_review(struct manager *manager, const struct fabric_link *link);

@@ -4,9 +4,9 @@ libroute_a_SOURCES = \
 	fabricmgr/route/routes.c fabricmgr/route/routes.h \
 	fabricmgr/route/slice.c fabricmgr/route/slice.h
 libstore_a_SOURCES = \
+	fabricmgr/store/database.c fabricmgr/store/database.h \
 	fabricmgr/store/gzip.c fabricmgr/store/gzip.h \
-	fabricmgr/store/sqlite.c \
-	fabricmgr/store/store.h
+	fabricmgr/store/store.c fabricmgr/store/store.h
 
 sbin_PROGRAMS += fabricmgr/fabricmgr
 fabricmgr_fabricmgr_SOURCES = \
@@ -27,3 +27,12 @@ fabricmgr_fabricmgr_SOURCES = \
 	fabricmgr/waiters.c fabricmgr/waiters.h
 fabricmgr_fabricmgr_LDADD = libroute.a libstore.a librestconf.a libmodel.a libtls.a libcommon.a \
 	$(RESTCONF_LIBS) $(ISAL_LIBS) $(SQLITE_LIBS)
+
+noinst_PROGRAMS += bench/standins
+bench_standins_LDADD = libmodel.a libcommon.a $(EVENT_LIBS) $(JSON_LIBS) $(OPENSSL_LIBS) $(YANG_LIBS)
+
+check_PROGRAMS += tests/unit/test_routes
+TESTS += tests/unit/test_routes
+tests_unit_test_routes_LDADD = libroute.a libmodel.a libcommon.a $(CMOCKA_LIBS) $(JSON_LIBS)
+
+EXTRA_DIST += docs/fabric-file.md docs/manager.md

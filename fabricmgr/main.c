@@ -131,7 +131,8 @@ static int start_manager(struct program *program)
 	manager->api = restconf_new(manager->base, manager->yang, &backend);
 	if (!manager->api || nodes_open(manager) || waiters_open(manager))
 		return -ENOMEM;
-	int err = store_open(&manager->store, program->settings[STATE], &manager->stored);
+	int err = store_open(&manager->store, manager->base, program->settings[STATE],
+			     &manager->stored);
 
 	if (!err)
 		err = events_open(manager);
@@ -173,6 +174,7 @@ static void stop(struct program *program)
 {
 	struct manager *manager = &program->manager;
 
+	store_drain(manager->store);
 	access_close(program->access);
 	connections_close(program->connections);
 	waiters_close(manager);

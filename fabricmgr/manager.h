@@ -15,6 +15,7 @@ struct manager {
 	/* The running configuration. Only config.c replaces it, and only links.c the live routes.
 	 */
 	struct lyd_node *tree;
+	char *links_text; /* the end of its printed form, from the list of links on */
 	struct plan plan;
 	time_t modified;
 

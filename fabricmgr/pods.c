@@ -90,8 +90,7 @@ static int begin(struct edit *edit, struct manager *manager, struct change *chan
 			       .change = change,
 			       .pod = model_string(input, "pod"),
 			       .action = action };
-	change->tree = change_draft(manager);
-	return change->tree ? 0 : -ENOMEM;
+	return change_draft_pods(change);
 }
 
 static int no_such_pod(const struct edit *edit)

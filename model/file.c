@@ -58,10 +58,24 @@ static const char *wrong_form(const struct lysc_node *schema, struct json_object
 	case LY_TYPE_UINT32:
 		if (form == json_type_string)
 			return "a number without quotes";
+		if (form == json_type_double)
+			return "a whole number in plain digits";
 		return form == json_type_int ? NULL : "a whole number";
 	default:
 		return form == json_type_string ? NULL : "text in quotes";
 	}
+}
+
+/* libyang would store one, and could then print nothing that an XML parser reads. */
+static bool has_control_character(struct json_object *value)
+{
+	const char *text =
+		json_object_is_type(value, json_type_string) ? json_object_get_string(value) : "";
+
+	for (; *text; text++)
+		if ((unsigned char)*text < ' ' && !strchr("\t\n\r", *text))
+			return true;
+	return false;
 }
 
 static int check_form(const struct walk *walk, const struct lysc_node *schema,
@@ -69,6 +83,10 @@ static int check_form(const struct walk *walk, const struct lysc_node *schema,
 {
 	const char *wanted = wrong_form(schema, value);
 
+	if (!wanted && has_control_character(value))
+		return fabric_fail(walk->error,
+				   "\"%s\" cannot be %.60s: it holds a control character",
+				   schema->name, json_print(value));
 	if (!wanted)
 		return 0;
 	return fabric_fail(walk->error, "\"%s\" must be %s, not %.60s", schema->name, wanted,
@@ -80,9 +98,12 @@ static void explain_value(const struct walk *walk, const struct lysc_node *leaf,
 			  struct json_object *value)
 {
 	const struct lysc_type *type = type_of(leaf);
+	const struct lysc_type_num *number = (const struct lysc_type_num *)type;
 	struct fabric_error cause = { 0 };
 
 	model_take_error(walk->yang, &cause);
+	if (json_object_is_type(value, json_type_int) && number->range && number->range->emsg)
+		fabric_fail(&cause, "%s", number->range->emsg);
 	if (type->basetype == LY_TYPE_UNION)
 		fabric_fail(&cause, "it must be an IPv4 or IPv6 address, without a prefix length");
 	if (type->basetype == LY_TYPE_ENUM) {
@@ -301,7 +322,7 @@ int model_read(const struct ly_ctx *yang, const char *text, struct lyd_node **tr
 
 	if (err)
 		return err;
-	err = model_validate(yang, tree, fabric, error);
+	err = model_validate(yang, tree, NULL, fabric, error);
 	if (err) {
 		model_locate(text, error);
 		lyd_free_all(*tree);

@@ -22,3 +22,8 @@ model/ttp-fabric.yang.inc: model/ttp-fabric.yang
 		od -An -v -tu1 $(srcdir)/model/ttp-fabric.yang | sed 's/[0-9][0-9]*/&,/g' >$@
 
 EXTRA_DIST += docs/manager-protocol.md
+
+check_PROGRAMS += tests/unit/test_json tests/unit/test_model
+TESTS += tests/unit/test_json tests/unit/test_model
+tests_unit_test_json_LDADD = libcommon.a $(CMOCKA_LIBS) $(EVENT_LIBS) $(JSON_LIBS) $(OPENSSL_LIBS)
+tests_unit_test_model_LDADD = libmodel.a libcommon.a $(CMOCKA_LIBS) $(JSON_LIBS) $(YANG_LIBS)

@@ -34,9 +34,14 @@ struct lyd_node *model_root(const struct lyd_node *tree)
 
 int model_print(const struct lyd_node *tree, char **text)
 {
-	uint32_t options = LYD_PRINT_SHRINK | LYD_PRINT_KEEPEMPTYCONT;
-
-	return lyd_print_mem(text, model_root(tree), LYD_JSON, options) ? -ENOMEM : 0;
+	if (lyd_print_mem(text, model_root(tree), LYD_JSON, LYD_PRINT_SHRINK))
+		return -ENOMEM;
+	/* libyang leaves out a container that holds only defaults. */
+	if (!strchr(*text, ':')) {
+		free(*text);
+		*text = strdup(MODEL_EMPTY_FILE);
+	}
+	return *text ? 0 : -ENOMEM;
 }
 
 struct lyd_node *model_child(const struct lyd_node *parent, const char *name)
@@ -220,7 +225,7 @@ static void fill_link(struct fabric_link *link, const struct lyd_node *entry)
 	}
 }
 
-static struct fabric *fill(const struct lyd_node *root)
+static struct fabric *fill(const struct lyd_node *root, const struct fabric *links_from)
 {
 	uint32_t pods = 0, nodes = 0, links = 0;
 	const struct lyd_node *entry;
@@ -230,10 +235,14 @@ static struct fabric *fill(const struct lyd_node *root)
 		nodes += !strcmp(entry->schema->name, "node");
 		links += !strcmp(entry->schema->name, "link");
 	}
-	struct fabric *fabric = fabric_new(pods, nodes, links);
+	struct fabric *fabric =
+		fabric_new(pods, nodes, links_from ? links_from->link_count : links);
 
 	if (!fabric)
 		return NULL;
+	if (links_from)
+		memcpy(fabric->links, links_from->links,
+		       fabric->link_count * sizeof(*fabric->links));
 	copy_leaf(fabric->name, sizeof(fabric->name), root, "name");
 	fabric->mtu = model_uint(root, "mtu");
 	fabric->hello_ms = model_uint(model_child(root, "health"), "hello-ms");
@@ -250,7 +259,8 @@ static struct fabric *fill(const struct lyd_node *root)
 	return fabric;
 }
 
-int model_validate(const struct ly_ctx *yang, struct lyd_node **tree, struct fabric **fabric,
+int model_validate(const struct ly_ctx *yang, struct lyd_node **tree,
+		   const struct fabric *links_from, struct fabric **fabric,
 		   struct fabric_error *error)
 {
 	const struct lys_module *module = ly_ctx_get_module_implemented(yang, MODEL_MODULE);
@@ -258,7 +268,7 @@ int model_validate(const struct ly_ctx *yang, struct lyd_node **tree, struct fab
 	*error = (struct fabric_error){ 0 };
 	if (lyd_validate_module(tree, module, LYD_VALIDATE_NO_STATE, NULL))
 		return explain(yang, *tree, error);
-	struct fabric *filled = fill(model_root(*tree));
+	struct fabric *filled = fill(model_root(*tree), links_from);
 
 	if (!filled) {
 		fabric_fail(error, "out of memory");

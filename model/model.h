@@ -3,8 +3,9 @@
 
 #include "model/fabric.h"
 
-#define MODEL_MODULE	"ttp-fabric"
-#define FABRIC_FILE_MAX ((size_t)16 << 20)
+#define MODEL_MODULE	 "ttp-fabric"
+#define MODEL_EMPTY_FILE "{\"" MODEL_MODULE ":fabric\":{}}"
+#define FABRIC_FILE_MAX	 ((size_t)16 << 20)
 
 struct ly_ctx;
 struct lyd_node;
@@ -20,8 +21,12 @@ struct ly_ctx *model_context(void);
 /* The text of a file as a tree, whose root is the fabric container. It is not validated yet. */
 int model_parse(const struct ly_ctx *yang, const char *text, struct lyd_node **tree,
 		struct fabric_error *error);
-/* Validates a tree, which may be NULL, and adds its defaults. It stays the caller's. */
-int model_validate(const struct ly_ctx *yang, struct lyd_node **tree, struct fabric **fabric,
+/*
+ * Validates a tree, which may be NULL, and adds its defaults. It stays the caller's. With
+ * `links_from`, the tree has no links, and the fabric gets those of that one.
+ */
+int model_validate(const struct ly_ctx *yang, struct lyd_node **tree,
+		   const struct fabric *links_from, struct fabric **fabric,
 		   struct fabric_error *error);
 /* Both in turn. On failure there is no tree, and the error has its line. */
 int model_read(const struct ly_ctx *yang, const char *text, struct lyd_node **tree,

@@ -3,16 +3,20 @@
  * which do not roll back. It is a guarded append and a map of keys to values, and shows nothing of
  * SQLite, so that a replicated store can offer the same.
  *
- * Calls return 0 or a negative errno: -ENOSPC for a full disk, -EBADMSG for damage. Texts are
+ * Results are 0 or a negative errno: -ENOSPC for a full disk, -EBADMSG for damage. Texts are
  * NUL-terminated, and the caller frees those that it is given.
  */
 #pragma once
 
+#include <event2/event.h>
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/list.h"
+
 #define STORE_REVISIONS_KEPT 1000
 #define STORE_EVENTS_KEPT    100000
+#define STORE_ERROR_MAX	     480
 
 struct store;
 
@@ -41,30 +45,46 @@ struct store_event {
 	const char *kind, *subject, *message;
 };
 
+/* One atomic, durable write: a revision with a record, or a record alone, or events. */
+struct store_write {
+	const char *config;
+	struct store_revision revision; /* must be the one after the newest */
+	struct store_record record;
+	const struct store_event *events;
+	unsigned event_count;
+	/* Called from the event loop. Until then the write, and all it points at, is the store's.
+	 */
+	void (*done)(struct store_write *write);
+
+	int err;
+	char error[STORE_ERROR_MAX]; /* the cause, with its remedy */
+	struct list in_store;
+};
+
 /*
  * Opens or creates the store in `dir`, as its only user, and starts a new epoch. On failure it has
  * logged the cause and the remedy, and has changed nothing in an existing store.
  */
-int store_open(struct store **opened, const char *dir, struct store_status *status);
+int store_open(struct store **opened, struct event_base *base, const char *dir,
+	       struct store_status *status);
 void store_close(struct store *store);
-/* The cause of the last failure, with its remedy. */
-const char *store_error(const struct store *store);
 
-/* Stores all durably, or nothing. The revision must be the one after the newest. */
-int store_commit(struct store *store, const struct store_revision *revision, const char *config,
-		 const struct store_record *record);
-/* -ENOENT if that revision is not kept. */
+/* Returns at once. Writes are made in order. */
+void store_write(struct store *store, struct store_write *write);
+/* Waits until every write is done, for use before and after the event loop. Harmless for NULL. */
+void store_drain(struct store *store);
+
+typedef void store_revision_visitor(void *context, const struct store_revision *revision);
+typedef void store_event_visitor(void *context, const struct store_event *event);
+
+/* Reads wait for a write that is under way. The first two give -ENOENT if there is none such. */
 int store_config(struct store *store, uint32_t revision, char **config);
-/* Visits the newest `limit`, oldest first. */
-int store_history(struct store *store, unsigned limit,
-		  void (*visit)(void *context, const struct store_revision *revision),
-		  void *context);
-
-int store_put(struct store *store, const struct store_record *record);
-/* -ENOENT if there is no such record. */
 int store_get(struct store *store, const char *key, char **value);
-
-int store_log(struct store *store, const struct store_event *events, unsigned count);
+/* Visits the newest `limit`, oldest first. */
+int store_history(struct store *store, unsigned limit, store_revision_visitor *visit,
+		  void *context);
 /* Visits the first `limit` events after sequence number `after`. */
-int store_events(struct store *store, uint32_t after, unsigned limit,
-		 void (*visit)(void *context, const struct store_event *event), void *context);
+int store_events(struct store *store, uint32_t after, unsigned limit, store_event_visitor *visit,
+		 void *context);
+/* Why the last read failed, with the remedy. */
+const char *store_error(const struct store *store);

@@ -16,8 +16,8 @@
 #include <unistd.h>
 
 #include "common/log.h"
+#include "fabricmgr/store/database.h"
 #include "fabricmgr/store/gzip.h"
-#include "fabricmgr/store/store.h"
 
 #define STORE_FILE     "store.db"
 #define APPLICATION_ID 1414811718 /* "TTPF" */
@@ -53,14 +53,14 @@ static const char schema[] =
 						"(lower(hex(randomblob(8))), 0, 0);"
 						"COMMIT;";
 
-struct store {
+struct database {
 	sqlite3 *db;
 	int dir_fd; /* holds the lock */
 	char path[PATH_MAX];
 	char error[PATH_MAX + 320];
 };
 
-static int damaged(struct store *store, const char *cause)
+static int damaged(struct database *store, const char *cause)
 {
 	snprintf(store->error, sizeof(store->error),
 		 "the store %s is damaged (%.120s); restore it from a backup, or move it away and "
@@ -69,7 +69,7 @@ static int damaged(struct store *store, const char *cause)
 	return -EBADMSG;
 }
 
-static int failed(struct store *store, int code)
+static int failed(struct database *store, int code)
 {
 	int cause = sqlite3_system_errno(store->db);
 	bool from_system = code == SQLITE_IOERR || code == SQLITE_CANTOPEN;
@@ -89,7 +89,7 @@ static int failed(struct store *store, int code)
 	return code == SQLITE_NOMEM ? -ENOMEM : -EIO;
 }
 
-static int execute(struct store *store, const char *sql)
+static int execute(struct database *store, const char *sql)
 {
 	int code = sqlite3_exec(store->db, sql, NULL, NULL, NULL);
 
@@ -104,13 +104,13 @@ static int bind_packed(sqlite3_stmt *statement, int column, const char *text)
 	return packed ? sqlite3_bind_blob64(statement, column, packed, length, free) : SQLITE_NOMEM;
 }
 
-typedef int row_reader(struct store *store, sqlite3_stmt *row, void *context);
+typedef int row_reader(struct database *store, sqlite3_stmt *row, void *context);
 
 /*
  * Runs one statement, and gives each row to `read`. `types` has a letter for each parameter: i for
  * a uint32_t, l for a uint64_t, s for a string, and z for a string to store compressed.
  */
-static int query(struct store *store, row_reader *read, void *context, const char *sql,
+static int query(struct database *store, row_reader *read, void *context, const char *sql,
 		 const char *types, ...)
 {
 	sqlite3_stmt *statement = NULL;
@@ -153,7 +153,7 @@ static uint32_t number_at(sqlite3_stmt *row, int column)
 }
 
 /* Commits the transaction, unless `err` says that it has failed already. */
-static int finish(struct store *store, int err)
+static int finish(struct database *store, int err)
 {
 	if (!err)
 		err = execute(store, "COMMIT");
@@ -162,7 +162,7 @@ static int finish(struct store *store, int err)
 	return err;
 }
 
-static int fail_system(struct store *store, const char *action, const char *path)
+static int fail_system(struct database *store, const char *action, const char *path)
 {
 	int err = -errno;
 
@@ -172,7 +172,7 @@ static int fail_system(struct store *store, const char *action, const char *path
 	return err;
 }
 
-static int lock(struct store *store, const char *dir)
+static int lock(struct database *store, const char *dir)
 {
 	if (mkdir(dir, 0700) && errno != EEXIST)
 		return fail_system(store, "create", dir);
@@ -190,7 +190,7 @@ static int lock(struct store *store, const char *dir)
 	return -EBUSY;
 }
 
-static int connect_to(struct store *store, const char *path)
+static int connect_to(struct database *store, const char *path)
 {
 	int code = sqlite3_open_v2(path, &store->db, SQLITE_OPEN_READWRITE, NULL);
 
@@ -201,7 +201,7 @@ static int connect_to(struct store *store, const char *path)
 }
 
 /* A store gets its name only once it is complete, so an empty file there is always damage. */
-static int create(struct store *store)
+static int create(struct database *store)
 {
 	char draft[sizeof(store->path) + 4];
 
@@ -228,7 +228,7 @@ static int create(struct store *store)
 	return err;
 }
 
-static int check_format(struct store *store, sqlite3_stmt *row, void *context)
+static int check_format(struct database *store, sqlite3_stmt *row, void *context)
 {
 	uint32_t format = number_at(row, 1);
 
@@ -244,13 +244,13 @@ static int check_format(struct store *store, sqlite3_stmt *row, void *context)
 	return -EPROTONOSUPPORT;
 }
 
-static int check_pages(struct store *store, sqlite3_stmt *row, void *context)
+static int check_pages(struct database *store, sqlite3_stmt *row, void *context)
 {
 	(void)context;
 	return strcmp(text_at(row, 0), "ok") != 0 ? damaged(store, "it fails SQLite's check") : 0;
 }
 
-static int read_status(struct store *store, sqlite3_stmt *row, void *context)
+static int read_status(struct database *store, sqlite3_stmt *row, void *context)
 {
 	struct store_status *status = context;
 	const char *identity = text_at(row, 0);
@@ -266,7 +266,7 @@ static int read_status(struct store *store, sqlite3_stmt *row, void *context)
 	return 0;
 }
 
-static int check(struct store *store, struct store_status *status)
+static int check(struct database *store, struct store_status *status)
 {
 	char *config = NULL;
 	int err = query(store, check_format, NULL,
@@ -282,13 +282,13 @@ static int check(struct store *store, struct store_status *status)
 	if (!err && !status->identity[0])
 		err = damaged(store, "its identity is missing");
 	if (!err && status->revision)
-		err = store_config(store, status->revision, &config);
+		err = database_config(store, status->revision, &config);
 	free(config);
 	return err;
 }
 
 /* The clock keeps the epoch growing when the store is restored from a backup. */
-static int start_epoch(struct store *store, struct store_status *status)
+static int start_epoch(struct database *store, struct store_status *status)
 {
 	uint32_t now = (uint32_t)time(NULL);
 	uint32_t epoch = now > status->epoch ? now : status->epoch + 1;
@@ -304,14 +304,12 @@ static int start_epoch(struct store *store, struct store_status *status)
 	return 0;
 }
 
-int store_open(struct store **opened, const char *dir, struct store_status *status)
+int database_open(struct database **opened, const char *dir, struct store_status *status)
 {
-	struct store *store = calloc(1, sizeof(*store));
+	struct database *store = calloc(1, sizeof(*store));
 
-	if (!store) {
-		log_error("out of memory");
+	if (!store)
 		return -ENOMEM;
-	}
 	*status = (struct store_status){ 0 };
 	store->dir_fd = -1;
 	snprintf(store->path, sizeof(store->path), "%s/" STORE_FILE, dir);
@@ -328,14 +326,14 @@ int store_open(struct store **opened, const char *dir, struct store_status *stat
 		err = start_epoch(store, status);
 	if (err) {
 		log_error("%s", store->error);
-		store_close(store);
+		database_close(store);
 		return err;
 	}
 	*opened = store;
 	return 0;
 }
 
-void store_close(struct store *store)
+void database_close(struct database *store)
 {
 	if (!store)
 		return;
@@ -345,19 +343,19 @@ void store_close(struct store *store)
 	free(store);
 }
 
-const char *store_error(const struct store *store)
+const char *database_error(const struct database *store)
 {
 	return store->error;
 }
 
-int store_put(struct store *store, const struct store_record *record)
+int database_put(struct database *store, const struct store_record *record)
 {
 	return query(store, NULL, NULL, "REPLACE INTO records VALUES (?, ?)", "sz", record->key,
 		     record->value);
 }
 
-int store_commit(struct store *store, const struct store_revision *revision, const char *config,
-		 const struct store_record *record)
+int database_commit(struct database *store, const struct store_revision *revision,
+		    const char *config, const struct store_record *record)
 {
 	int err = execute(store, "BEGIN IMMEDIATE");
 
@@ -379,11 +377,11 @@ int store_commit(struct store *store, const struct store_revision *revision, con
 			    "ilssiz", revision->number, revision->time_ms, revision->user,
 			    revision->summary, revision->owned_only, config);
 	if (!err)
-		err = store_put(store, record);
+		err = database_put(store, record);
 	return finish(store, err);
 }
 
-static int read_packed(struct store *store, sqlite3_stmt *row, void *text)
+static int read_packed(struct database *store, sqlite3_stmt *row, void *text)
 {
 	const void *packed = sqlite3_column_blob(row, 0);
 	int err = gzip_unpack(packed, (size_t)sqlite3_column_bytes(row, 0), text);
@@ -393,7 +391,7 @@ static int read_packed(struct store *store, sqlite3_stmt *row, void *text)
 	return err ? failed(store, SQLITE_NOMEM) : 0;
 }
 
-int store_config(struct store *store, uint32_t revision, char **config)
+int database_config(struct database *store, uint32_t revision, char **config)
 {
 	*config = NULL;
 	int err = query(store, read_packed, config, "SELECT config FROM revisions WHERE number = ?",
@@ -402,7 +400,7 @@ int store_config(struct store *store, uint32_t revision, char **config)
 	return err || *config ? err : -ENOENT;
 }
 
-int store_get(struct store *store, const char *key, char **value)
+int database_get(struct database *store, const char *key, char **value)
 {
 	*value = NULL;
 	int err = query(store, read_packed, value, "SELECT value FROM records WHERE key = ?", "s",
@@ -412,12 +410,12 @@ int store_get(struct store *store, const char *key, char **value)
 }
 
 struct visitor {
-	void (*revision)(void *context, const struct store_revision *revision);
-	void (*event)(void *context, const struct store_event *event);
+	store_revision_visitor *revision;
+	store_event_visitor *event;
 	void *context;
 };
 
-static int read_revision(struct store *store, sqlite3_stmt *row, void *context)
+static int read_revision(struct database *store, sqlite3_stmt *row, void *context)
 {
 	const struct visitor *visitor = context;
 	const struct store_revision revision = {
@@ -433,9 +431,8 @@ static int read_revision(struct store *store, sqlite3_stmt *row, void *context)
 	return 0;
 }
 
-int store_history(struct store *store, unsigned limit,
-		  void (*visit)(void *context, const struct store_revision *revision),
-		  void *context)
+int database_history(struct database *store, unsigned limit, store_revision_visitor *visit,
+		     void *context)
 {
 	struct visitor visitor = { .revision = visit, .context = context };
 
@@ -445,7 +442,7 @@ int store_history(struct store *store, unsigned limit,
 		     "i", limit);
 }
 
-int store_log(struct store *store, const struct store_event *events, unsigned count)
+int database_log(struct database *store, const struct store_event *events, unsigned count)
 {
 	int err = execute(store, "BEGIN IMMEDIATE");
 
@@ -459,7 +456,7 @@ int store_log(struct store *store, const struct store_event *events, unsigned co
 	return finish(store, err);
 }
 
-static int read_event(struct store *store, sqlite3_stmt *row, void *context)
+static int read_event(struct database *store, sqlite3_stmt *row, void *context)
 {
 	const struct visitor *visitor = context;
 	const struct store_event event = {
@@ -476,8 +473,8 @@ static int read_event(struct store *store, sqlite3_stmt *row, void *context)
 	return 0;
 }
 
-int store_events(struct store *store, uint32_t after, unsigned limit,
-		 void (*visit)(void *context, const struct store_event *event), void *context)
+int database_events(struct database *store, uint32_t after, unsigned limit,
+		    store_event_visitor *visit, void *context)
 {
 	struct visitor visitor = { .event = visit, .context = context };
 

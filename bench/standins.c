@@ -1,0 +1,142 @@
+/*
+ * Stands in for every managed node of a fabric file: each dials the manager, parses its slices,
+ * reports its ports as up, and acknowledges. They move no traffic.
+ */
+#include <event2/event.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "common/channel.h"
+#include "common/log.h"
+#include "common/rundir.h"
+#include "common/util.h"
+#include "model/model.h"
+
+#define REDIAL_US 2000
+
+struct standin {
+	const char *name;
+	struct channel *channel;
+	uint64_t generation;
+};
+
+static unsigned unserved;
+
+static _Noreturn void give_up(const struct standin *node, const char *cause)
+{
+	log_error("%s: %s", node->name, cause);
+	exit(EXIT_FAILURE);
+}
+
+static void report_ports(struct standin *node, struct json_object *ports)
+{
+	struct json_object *message = channel_message("state");
+	struct json_object *rows = json_set_object(message, "ports");
+
+	json_object_object_foreach(ports, name, port) {
+		struct json_object *row = json_set_object(rows, name);
+
+		json_set_string(row, "state", "up");
+		json_object_object_add(row, "neighbour",
+				       json_object_get(json_object_object_get(port, "neighbour")));
+	}
+	channel_send(node->channel, message);
+}
+
+static void take_slice(struct standin *node, struct json_object *slice)
+{
+	struct json_error error = { 0 };
+	struct json_object *tables = json_need(slice, "tables", json_type_object, &error);
+	struct json_object *ports = json_get(tables, "ports", json_type_object, &error);
+	uint64_t base = json_need_uint(slice, "base", node->generation, node->generation, &error);
+
+	node->generation = json_need_uint(slice, "generation", base + 1, UINT64_MAX, &error);
+	if (json_failed(&error))
+		give_up(node, error.text);
+	
+	if (ports)
+		report_ports(node, ports);
+	struct json_object *ack = channel_message("ack");
+
+	json_set_uint(ack, "generation", node->generation);
+	channel_send(node->channel, ack);
+	if (!base && !--unserved)
+		fputs("Served\n", stderr);
+}
+
+static void on_message(void *node, struct json_object *message)
+{
+	struct json_error error = { 0 };
+	const char *type = json_need_string(message, "type", SIZE_MAX, &error);
+
+	if (!strcmp(type, "slice"))
+		take_slice(node, message);
+	else if (!strcmp(type, "error"))
+		give_up(node, json_print(message));
+}
+
+static void on_closed(void *node, const char *reason)
+{
+	give_up(node, reason);
+}
+
+static void dial(struct event_base *base, struct standin *node)
+{
+	static const struct channel_handlers handlers = { .message = on_message,
+							  .closed = on_closed };
+	struct json_object *hello = channel_message("hello");
+	int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+	struct sockaddr_un address;
+
+	if (fd < 0 || rundir_address(&address, rundir(), MANAGER_NODES_SOCKET))
+		give_up(node, "cannot make a socket");
+	while (connect(fd, &address, sizeof(address)))
+		usleep(REDIAL_US);
+	evutil_make_socket_nonblocking(fd);
+	
+	node->channel = channel_open(bufferevent_socket_new(base, fd, BEV_OPT_CLOSE_ON_FREE),
+				     MANAGER_TO_NODE_MAX, &handlers, node);
+	if (!node->channel )
+		give_up(node, "out of memory");
+	json_set_uint(hello, "version", MANAGER_PROTOCOL_VERSION);
+	json_set_string(hello, "name", node->name);
+	channel_send(node->channel, hello);
+	unserved++;
+}
+
+int main(int argc, char **argv)
+{
+	char text[FABRIC_ERROR_TEXT_MAX];
+	struct fabric_error error;
+	struct fabric *fabric;
+	struct rlimit files;
+
+	if (argc != 2) {
+		fputs("Usage: standins FABRIC-FILE\n", stderr);
+		return 2;
+	}
+	if (fabric_load(argv[1], &fabric, &error)) {
+		log_error("%s", fabric_error_text(&error, argv[1], text));
+		return EXIT_FAILURE;
+	}
+	signal(SIGPIPE, SIG_IGN);
+	getrlimit(RLIMIT_NOFILE, &files);
+	files.rlim_cur = files.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &files);
+
+	struct standin *nodes = calloc(fabric->node_count + 1, sizeof(*nodes));
+	struct event_base *base = event_base_new();
+
+	fputs("Ready\n", stderr);
+	for (uint32_t i = 0; nodes && base && i < fabric->node_count; i++) {
+		nodes[i].name = fabric->nodes[i].name;
+		if (fabric->nodes[i].managed)
+			dial(base, &nodes[i]);
+	}
+	if (base)
+		event_base_dispatch(base);
+	free(nodes);
+	return EXIT_FAILURE;
+}

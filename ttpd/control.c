@@ -240,15 +240,15 @@ static void on_readable(evutil_socket_t fd, short what UNUSED, void *context)
 {
 	struct client *client = context;
 	struct library_request *request = &client->request;
-	char first;
+	char *bytes = (char *)request;
+	ssize_t length = client->received ? 1 : recv(fd, bytes, 1, MSG_PEEK);
 
-	if (!client->received && recv(fd, &first, 1, MSG_PEEK) == 1 && first != LIBRARY_MAGIC[0]) {
+	if (length > 0 && bytes[0] != LIBRARY_MAGIC[0]) {
 		begin_json(client);
 		return;
 	}
-
-	ssize_t length = recv(fd, (char *)request + client->received,
-			      sizeof(*request) - client->received, 0);
+	if (length > 0)
+		length = recv(fd, bytes + client->received, sizeof(*request) - client->received, 0);
 
 	if (length <= 0) {
 		if (length == 0 || errno != EAGAIN)

@@ -22,6 +22,7 @@ libnode_a_SOURCES = \
 	ttpd/switch/switch.c ttpd/switch/switch.h \
 	ttpd/tables.c ttpd/tables.h
 libcommon_a_SOURCES += common/capture.h
+EXTRA_DIST += docs/link-protocol.md docs/ttpd.md
 
 ttpd_ttpd_SOURCES = \
 	ttpd/arguments.c \

@@ -28,6 +28,8 @@ struct manager_link {
 	struct evdns_base *dns;
 	struct event *timer;
 	struct channel *channel; /* NULL between calls */
+	struct saving *saving;
+	struct json_object *ack; /* waits for that */
 	bool greeted, welcomed;
 	unsigned turn; /* of the manager being dialled */
 	unsigned silent_rounds;
@@ -55,6 +57,8 @@ static void redial_later(struct manager_link *link, const char *reason)
 				    ? "traffic goes on as it is"
 				    : "this node passes nothing until it has a slice");
 	snprintf(last, REASON_MAX_LEN, "%s", reason);
+	json_object_put(link->ack);
+	link->ack = NULL;
 	link->channel = NULL;
 	link->greeted = link->welcomed = false;
 	link->turn = (link->turn + 1) % link->daemon->settings->manager_count;
@@ -124,6 +128,18 @@ static void take_welcome(struct manager_link *link, struct json_object *message)
 	link->last_failure[link->turn][0] = '\0';
 }
 
+/* A slice is stored before it is acknowledged, or a restart could bring back a former pod. */
+static void acknowledge(void *context)
+{
+	struct manager_link *link = context;
+
+	stored_finish(link->saving);
+	link->saving = NULL;
+	if (link->ack)
+		channel_send(link->channel, link->ack);
+	link->ack = NULL;
+}
+
 static void take_slice(struct manager_link *link, struct json_object *message)
 {
 	struct daemon *daemon = link->daemon;
@@ -135,13 +151,15 @@ static void take_slice(struct manager_link *link, struct json_object *message)
 		return;
 	}
 
+	/* Only a new connection brings a slice while the last is still being written. */
+	acknowledge(link);
+
 	struct json_object *slice = slice_merge(daemon->slice, message, &error);
 	struct json_object *ack = channel_message("ack");
 	bool is_new = slice && !json_object_equal(slice, daemon->slice);
 
-	/* Stored before it is acknowledged, or a restart could bring back a pod that was left. */
 	if (is_new && daemon_apply(daemon, slice, &error) == 0)
-		stored_save(daemon);
+		link->saving = stored_save(daemon, acknowledge, link);
 	json_object_put(slice);
 	json_set_uint(ack, "generation",
 		      json_get_uint(message, "generation", 0, UINT64_MAX, 0, &error));
@@ -152,7 +170,9 @@ static void take_slice(struct manager_link *link, struct json_object *message)
 	} else {
 		link->redial = REDIAL_MIN;
 	}
-	channel_send(link->channel, ack);
+	link->ack = ack;
+	if (!link->saving)
+		acknowledge(link);
 }
 
 static void on_message(void *context, struct json_object *message)
@@ -335,6 +355,8 @@ void manager_link_stop(struct manager_link *link)
 {
 	if (!link)
 		return;
+	stored_finish(link->saving);
+	json_object_put(link->ack);
 	channel_close(link->channel);
 	if (link->dns)
 		evdns_base_free(link->dns, 0);

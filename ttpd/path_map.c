@@ -188,13 +188,20 @@ static void route_by_sightings(const struct path_map *map, struct peer_paths *pe
 {
 	uint16_t to_ports = 0, to_node = 0;
 
+	peer->mtu = UINT16_MAX;
 	for (unsigned path = 0; path < WIRE_PATHS; path++) {
 		struct sighting *sighting = &peer->sightings[path];
 
 		sighting->valid &= seconds(now) - sighting->at_s <= SIGHTING_LIFE_S;
 		peer->ways[path] = sighting->way;
-		if (sighting->valid)
-			*(mac_is_port(&sighting->way.mac) ? &to_ports : &to_node) |= 1u << path;
+		if (!sighting->valid)
+			continue;
+		if (mac_is_port(&sighting->way.mac))
+			to_ports |= 1u << path;
+		else
+			to_node |= 1u << path;
+		if (sighting->mtu)
+			peer->mtu = MIN(peer->mtu, sighting->mtu);
 	}
 	choose_usable(map, peer, to_ports);
 	peer->is_daemon = !peer->error;
@@ -281,7 +288,7 @@ struct peer_paths *path_map_refresh(struct path_map *map, uint32_t id, uint64_t 
 
 /* When all places are taken the way is not learned, until an old one has been forgotten. */
 static void sight(struct path_map *map, struct peer_paths *peer, const struct way *way,
-		  uint64_t now)
+		  uint16_t mtu, uint64_t now)
 {
 	struct sighting *free_place = NULL;
 
@@ -291,13 +298,14 @@ static void sight(struct path_map *map, struct peer_paths *peer, const struct wa
 
 		if (sighting->valid && same_way(&sighting->way, way)) {
 			sighting->at_s = seconds(now);
+			sighting->mtu = mtu ? mtu : sighting->mtu;
 			return;
 		}
 		if (!sighting->valid && !free_place)
 			free_place = sighting;
 	}
 	if (free_place) {
-		*free_place = (struct sighting){ *way, true, seconds(now) };
+		*free_place = (struct sighting){ *way, true, mtu, seconds(now) };
 		mark_stale(map, peer);
 	}
 }
@@ -326,13 +334,13 @@ uint8_t path_map_arrival(struct path_map *map, uint32_t id, const struct way *wa
 		struct way back = { way->port,
 				    mac_is_port(&way->mac) ? way->mac : mac_of_node(id) };
 
-		sight(map, map->last = find_or_add(map, id, now), &back, now);
+		sight(map, map->last = find_or_add(map, id, now), &back, 0, now);
 	}
 
 	struct peer_paths *peer = routed(map, id, now);
 
 	if (unlikely(peer->address.version && !peer->sightings[0].valid)) {
-		sight(map, peer, way, now);
+		sight(map, peer, way, 0, now);
 		peer->ask_at = now + ASK_DELAY;
 		route(map, peer, now);
 	}
@@ -347,14 +355,11 @@ void path_map_announced(struct path_map *map, const struct hello *hello, const s
 
 	struct peer_paths *peer = find_or_add(map, hello->id, now);
 
-	/* After a restart its ports may have other numbers, and another MTU. */
-	if (peer->instance && peer->instance != hello->instance) {
+	/* After a restart its ports may have other numbers. */
+	if (peer->instance && peer->instance != hello->instance)
 		memset(peer->sightings, 0, sizeof(peer->sightings));
-		peer->mtu = 0;
-	}
 	peer->instance = hello->instance;
-	peer->mtu = peer->mtu ? MIN(peer->mtu, hello->mtu) : hello->mtu;
-	sight(map, peer, way, now);
+	sight(map, peer, way, hello->mtu, now);
 	mark_stale(map, peer);
 }
 
@@ -388,7 +393,7 @@ bool path_map_answer(struct path_map *map, const struct next_hops *answer, uint6
 
 	for (unsigned i = 0; i < WIRE_PATHS; i++) {
 		struct sighting *old = &peer->sightings[i];
-		struct sighting new = { answer->ways[i], i < answer->count, seconds(now) };
+		struct sighting new = { answer->ways[i], i < answer->count, 0, seconds(now) };
 
 		changed |= old->valid != new.valid || (new.valid && !same_way(&old->way, &new.way));
 		*old = new;

@@ -20,6 +20,7 @@
 struct sighting {
 	struct way way;
 	bool valid;
+	uint16_t mtu; /* as the far port has announced it, or 0 */
 	uint32_t at_s;
 };
 

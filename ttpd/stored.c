@@ -1,7 +1,10 @@
 #include "ttpd/stored.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -62,17 +65,82 @@ int stored_restore(struct daemon *daemon)
 	return 0;
 }
 
-void stored_save(struct daemon *daemon)
+struct saving {
+	struct daemon *daemon;
+	char *text;
+	int error;
+	bool has_thread;
+	pthread_t thread;
+	int written; /* an eventfd */
+	struct event *event;
+	void (*done)(void *context);
+	void *context;
+};
+
+static void *write_slice(void *argument)
+{
+	struct saving *saving = argument;
+
+	saving->error = file_write_atomic(path_of(saving->daemon, SLICE_FILE).text, saving->text,
+					  strlen(saving->text), 0600);
+	eventfd_write(saving->written, 1);
+	return NULL;
+}
+
+static void on_written(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
+{
+	const struct saving *saving = context;
+
+	saving->done(saving->context);
+}
+
+static void give_up(struct daemon *daemon, int err)
 {
 	struct path path = path_of(daemon, SLICE_FILE);
-	const char *text = json_print(daemon->slice);
-	int err = file_write_atomic(path.text, text, strlen(text), 0600);
 
-	if (!err)
-		return;
 	/* Coming back with no slice is safe; coming back in a former pod is not. */
 	unlink(path.text);
 	if (log_allowed(&daemon->log_limit))
 		log_error("cannot write %s: %s; after a restart this node will need the manager",
 			  path.text, strerror(-err));
+}
+
+struct saving *stored_save(struct daemon *daemon, void (*done)(void *context), void *context)
+{
+	struct saving *saving = malloc(sizeof(*saving));
+
+	if (!saving) {
+		give_up(daemon, -ENOMEM);
+		return NULL;
+	}
+	*saving = (struct saving){ .daemon = daemon,
+				   .text = strdup(json_print(daemon->slice)),
+				   .error = -ENOMEM,
+				   .written = eventfd(0, EFD_CLOEXEC),
+				   .done = done,
+				   .context = context };
+	if (saving->text && saving->written >= 0)
+		saving->event =
+			event_new(daemon->events, saving->written, EV_READ, on_written, saving);
+	saving->has_thread = saving->event && !event_add(saving->event, NULL) &&
+			     !pthread_create(&saving->thread, NULL, write_slice, saving);
+	if (saving->has_thread)
+		return saving;
+	stored_finish(saving);
+	return NULL;
+}
+
+void stored_finish(struct saving *saving)
+{
+	if (!saving)
+		return;
+	if (saving->has_thread)
+		pthread_join(saving->thread, NULL);
+	if (saving->error)
+		give_up(saving->daemon, saving->error);
+	event_release(saving->event);
+	if (saving->written >= 0)
+		close(saving->written);
+	free(saving->text);
+	free(saving);
 }

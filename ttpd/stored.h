@@ -10,5 +10,11 @@ int stored_apply_file(struct daemon *daemon, const char *path, struct json_error
  * and set aside. Fails, having logged why, only if the directory cannot be used.
  */
 int stored_restore(struct daemon *daemon);
-/* Logs a failure. */
-void stored_save(struct daemon *daemon);
+
+/*
+ * Writes the daemon's slice on a thread, since a disk can take seconds. `done` is then called from
+ * the event loop. NULL if the write could not start; a failure is logged either way.
+ */
+struct saving *stored_save(struct daemon *daemon, void (*done)(void *context), void *context);
+/* Frees it, after waiting for the write if that is not over. Harmless for NULL. */
+void stored_finish(struct saving *saving);

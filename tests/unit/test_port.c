@@ -40,6 +40,17 @@ static void test_an_idle_pacer_saves_up_one_burst_and_no_more(void **state UNUSE
 	assert_in_range(bytes_in_a_second(1000, SEC), 125000, 125000 + 1538);
 }
 
+static void test_acknowledgements_hold_data_back_only_briefly(void **state UNUSED)
+{
+	struct pacer pacer = { 0 };
+
+	pacer_set_rate(&pacer, 10);
+	for (int frame = 0; frame < 1000000; frame++)
+		pacer_charge(&pacer, 64, SEC);
+	assert_false(pacer_allows(&pacer, SEC + 10 * MSEC));
+	assert_true(pacer_allows(&pacer, SEC + 25 * MSEC));
+}
+
 static void test_queues_favour_urgent_frames_and_starve_none(void **state UNUSED)
 {
 	static struct queues queues;
@@ -89,6 +100,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_the_pacer_keeps_its_rate_even_for_a_late_sender),
 		cmocka_unit_test(test_an_idle_pacer_saves_up_one_burst_and_no_more),
+		cmocka_unit_test(test_acknowledgements_hold_data_back_only_briefly),
 		cmocka_unit_test(test_queues_favour_urgent_frames_and_starve_none),
 		cmocka_unit_test(test_a_full_capture_counts_what_it_leaves_out),
 	};

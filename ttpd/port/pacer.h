@@ -10,6 +10,8 @@
 #define PACER_BURST (1 * MSEC)
 /* One that has to wait sleeps until several frames may go, not just one. */
 #define PACER_QUANTUM (50 * USEC)
+/* Acknowledgements never wait. They may hold data back by this much, and no more. */
+#define PACER_DEBT_MAX (20 * MSEC)
 /* Preamble, FCS and the gap between frames. */
 #define PACER_FRAME_OVERHEAD 24
 
@@ -38,7 +40,7 @@ static inline uint64_t pacer_deadline(const struct pacer *pacer, uint64_t now)
 
 static inline void pacer_charge(struct pacer *pacer, uint32_t length, uint64_t now)
 {
-	if (!pacer->byte_time)
+	if (!pacer->byte_time || pacer->free_at > now + PACER_DEBT_MAX)
 		return;
 	if (pacer->free_at + PACER_BURST < now)
 		pacer->free_at = now - PACER_BURST;

@@ -94,8 +94,14 @@ void ports_set_nic(struct ports *ports, unsigned number, struct nic *nic)
 void ports_set_interface(struct ports *ports, unsigned number,
 			 const struct port_interface *interface)
 {
-	ports->port[number].interface = *interface;
-	update_carrier(ports, &ports->port[number]);
+	struct port *port = &ports->port[number];
+
+	if (port->interface.mtu != interface->mtu) {
+		port->announcer.port_due = 0;
+		port->link.hello_wanted = true;
+	}
+	port->interface = *interface;
+	update_carrier(ports, port);
 }
 
 static uint16_t own_mtu(const struct ports *ports, const struct port *port)

@@ -18,7 +18,7 @@ AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 AC_ARG_VAR([CLANG], [the clang that compiles the BPF program])
 AC_CHECK_PROGS([CLANG], [clang clang-14])
 AS_IF([test -z "$CLANG"], [AC_MSG_ERROR([clang is needed for the BPF program; run ./dev deps])])
-AC_SUBST([MULTIARCH], [$($CC -dumpmachine)])
+AC_SUBST([MULTIARCH], [$($CC -print-multiarch 2>/dev/null || $CC -dumpmachine)])
 
 PKG_CHECK_MODULES([BPF], [libbpf libxdp])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([no cmocka: make check will not build])])

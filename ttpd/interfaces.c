@@ -178,11 +178,11 @@ static void update(struct interfaces *interfaces, unsigned number, const struct 
 	const struct kernel_link before = interface->link;
 
 	interface->link = *link;
+	if (interface->nic && is_outgrown(interface))
+		close_nic(interfaces, number);
 	if (interface->nic && (before.carrier != link->carrier || before.mtu != link->mtu ||
 			       !mac_equal(&before.mac, &link->mac)))
 		tell_worker(interfaces, number);
-	if (interface->nic && is_outgrown(interface))
-		close_nic(interfaces, number);
 	if (!interface->nic && link->is_ethernet)
 		try_to_open(interfaces, number);
 }

@@ -14,8 +14,8 @@ from node_tools import (TTP, Transfer, base_frame, ip, ping, port_of, sent_by_po
 SELF = {"fabric": "f", "name": "gpu1", "id": 1, "role": "endpoint", "pod": "train"}
 PORT = {"index": 0, "link": "l1", "bundle": 2,
         "neighbour": {"name": "dev", "id": 2, "port": "p0", "role": "endpoint", "managed": False}}
-TABLES = {"node": {"self": SELF}, "ports": {"p0": PORT}, "routes": {"2": {"hops": [{"port": "p0"}]}},
-          "peers": {"2": {"name": "dev", "managed": False}}}
+TABLES = {"node": {"self": SELF}, "ports": {"p0": PORT},
+          "routes": {"2": {"hops": [{"port": "p0"}]}}, "peers": {"2": {"name": "dev", "managed": False}}}
 
 
 class StandInManager:
@@ -64,7 +64,8 @@ def test_a_node_without_a_slice_passes_nothing_but_reports_what_it_sees(net):
     manager = StandInManager(net, ports=["p0", "p7"], id=1, role="endpoint")
     hello = manager.accept()
     assert (hello["name"], hello["id"]) == ("gpu1", 1)
-    assert hello["ports"]["p7"] == {"state": "down", "mode": "closed", "reason": "no such interface"}
+    assert hello["ports"]["p7"] == {"state": "down", "mode": "closed",
+                                    "reason": "no such interface"}
     manager.far.raw("p0", TTP).send(base_frame(2, 1))
     wait_count(manager.node, "dropped-no-slice", 1)
     assert "no configuration" in manager.node.cli("recv", status=1).stderr

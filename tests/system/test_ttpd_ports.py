@@ -126,7 +126,7 @@ def test_lost_link_events_are_made_up_for(net, pair):
     ping(a, 2)
 
 
-def test_frames_follow_the_smaller_mtu_and_its_changes(pair):
+def test_frames_follow_the_smaller_mtu_and_its_changes(net, pair):
     a, b = pair
     ip(a, "link set p0 mtu 3400")
     wait_for(lambda: port_of(a)["mtu"] == 3400 and port_of(a)["max-frame"] == 1514)
@@ -134,10 +134,9 @@ def test_frames_follow_the_smaller_mtu_and_its_changes(pair):
     ip(b, "link set p0 mtu 3400")
     wait_for(lambda: port_of(a)["max-frame"] == port_of(b)["max-frame"] == 3414)
     # A connection keeps the size that it was opened with, so this takes another channel.
-    before = a.stats()["counters"]
+    capture = start_capture(b, "long.pcap")
     Transfer(a, b, 2, "--channel", "bulk", size=4 << 20).finish()
-    frames, size = (a.counter(name) - before[name] for name in ("tx-frames", "tx-bytes"))
-    assert size / frames > 2000
+    assert max(map(len, stop_capture(capture, net, "long.pcap"))) == 3414
 
 
 def test_a_stalled_daemon_counts_what_it_missed_and_goes_on(net):
@@ -293,7 +292,8 @@ def test_a_capture_has_every_frame_of_both_directions(net):
 
 def test_a_capture_ends_by_count_or_time_and_names_what_is_wrong(net, pair):
     a, _ = pair
-    (net.directory / "out.pcap").write_bytes(a.cli("capture", "p0", "--count", 3, text=False).stdout)
+    piped = a.cli("capture", "p0", "--count", 3, text=False).stdout
+    (net.directory / "out.pcap").write_bytes(piped)
     assert len(read_pcap(net.directory / "out.pcap")) == 3
     assert "frames captured" in a.cli("capture", "p0", "t.pcap", "--time", "50ms").stderr
     assert 'no port "p9"' in a.cli("capture", "p9", "out.pcap", status=1).stderr

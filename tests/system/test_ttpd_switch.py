@@ -1,6 +1,7 @@
 """Managed nodes in a lab: the pod checks on raw frames, queues, and links that fail."""
 
 import json
+import os
 import random
 import signal
 
@@ -115,7 +116,8 @@ def test_behind_an_unmanaged_switch_the_receiver_enforces_the_pod(make_lab):
 
 
 def test_managed_and_unmanaged_switches_in_a_row(make_lab):
-    fabric = Fabric().endpoint("gpu1").endpoint("gpu2").switch("ours").switch("theirs", managed=False)
+    fabric = Fabric().endpoint("gpu1").endpoint("gpu2")
+    fabric.switch("ours").switch("theirs", managed=False)
     fabric.link("gpu1", "ours").link("ours", "theirs").link("ours", "theirs")
     lab = make_lab(fabric.link("gpu2", "theirs").link("gpu2", "theirs"))
     transfer(lab["gpu1"], lab["gpu2"], "gpu2")
@@ -184,3 +186,16 @@ def test_a_paced_link_never_overruns_its_cable(make_lab):
     shapers = [qdisc for qdisc in qdiscs if qdisc["kind"] == "tbf"]
     assert sum(shaper["packets"] for shaper in shapers) > 1000
     assert [shaper["drops"] for shaper in shapers] == [0] * 6
+
+
+@pytest.mark.long
+def test_32_daemons_on_a_saturated_machine_keep_every_path(make_lab, local):
+    lab = make_lab(star_fabric(("train",) * 30, planes=2, rate_mbps=1000))
+    for _ in range(2 * os.cpu_count()):
+        local.start("sha256sum", "/dev/zero")
+    lab["gpu1"].start("ttpcli", "perf", "serve")
+    senders = [lab[f"gpu{number}"].start("ttpcli", "perf", "bw", "gpu1", "--time", 30)
+               for number in range(2, 31)]
+    for sender in senders:
+        sender.finish(timeout=90)
+    assert lab["sw1"].counter("link-failures") == lab["sw2"].counter("link-failures") == 0

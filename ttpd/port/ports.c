@@ -86,6 +86,7 @@ void ports_set_nic(struct ports *ports, unsigned number, struct nic *nic)
 		add_nic_drops(port->nic, port->counters);
 	}
 	port->nic = nic;
+	port->announcer = (struct announcer){ 0 };
 	port->refused = port->stuck = false;
 	ports->open = nic ? ports->open | port_bit(number) : ports->open & ~port_bit(number);
 	update_carrier(ports, port);

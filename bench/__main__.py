@@ -31,7 +31,7 @@ def read_arguments(rows: dict[str, str]) -> tuple[Bench, argparse.Namespace]:
         prog="./dev bench", formatter_class=argparse.RawDescriptionHelpFormatter,
         description="Measures ttp-fabric beside bare AF_XDP and kernel TCP. Use an idle machine.\n"
                     "A missed target is a result; the exit status is 1 only if a row has none.",
-        epilog="rows:\n" + "\n".join(f"  {name:<24}{what}" for name, what in rows.items()))
+        epilog="rows:\n" + "\n".join(f"  {name:<28}{what}" for name, what in rows.items()))
     parser.add_argument("rows", nargs="*", metavar="ROW",
                         help="a row's name, or its start, such as 'loss'; all by default")
     parser.add_argument("--quick", action="store_true",

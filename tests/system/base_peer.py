@@ -125,10 +125,11 @@ class Wire:
 class Link:
     """One side of one connection. It has no I/O: `emit` takes its frames."""
 
-    def __init__(self, emit, habits=frozenset(), start=1, timeout=0.05, idle=None):
+    def __init__(self, emit, habits=frozenset(), start=1, timeout=0.05, backoff=1, idle=None):
         assert habits <= TESLA | FAULTS
         self.emit, self.habits, self.start = emit, habits, start
-        self.timeout, self.idle = timeout, idle
+        self.timeout, self.backoff, self.idle = timeout, backoff, idle
+        self.timeouts = 0  # since the last progress
         self.window = 1 if "one-at-a-time" in habits else 8
         self.received = []
         self.queue = []  # unacknowledged payloads, oldest first
@@ -146,7 +147,7 @@ class Link:
         self.silent = False
 
     def arm(self):
-        self.due = time.monotonic() + self.timeout
+        self.due = time.monotonic() + self.timeout * self.backoff**self.timeouts
 
     def write(self, payloads):
         self.queue += payloads
@@ -196,6 +197,7 @@ class Link:
     def tick(self, now):
         if self.due and now >= self.due:
             self.due = None
+            self.timeouts += 1
             if self.state == "open-sent":
                 self.send_open()
             elif self.state == "close-sent" and self.final is None:
@@ -214,6 +216,7 @@ class Link:
         count = distance(last, self.oldest) + 1
         if 0 < count <= self.highest:
             del self.queue[:count]
+            self.timeouts = 0
             self.oldest += count
             self.highest -= count
             self.sent = max(self.sent - count, 0)

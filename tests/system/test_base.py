@@ -8,7 +8,7 @@ import time
 import pytest
 
 from base_peer import ETHERTYPE, TESLA, Frame, Op, Wire, cabled_hosts, start_peer
-from harness import pair_fabric, wait_for
+from harness import Fabric, pair_fabric, wait_for
 from harness.process import memory_kib
 
 DAEMON, PEER = 1, 2
@@ -181,7 +181,8 @@ def test_2000_peers_lose_nothing(hosts):
     near, far = hosts
     ids = range(1000, 3000)
     receiver = near.start("ttpcli", "recv", "--raw")
-    peer = start_peer(far, ids, DAEMON, timeout=0.4)
+    # Without backoff, one busy thread would drown in its own replays.
+    peer = start_peer(far, ids, DAEMON, timeout=0.4, backoff=1.5)
     for node in ids:
         peer.write(b"".join(b"%06d %d\n" % (node, n) for n in range(4)), size=9, source=node)
     wait_for(lambda: not peer.unacknowledged, "every payload to be acknowledged", timeout=60)
@@ -250,3 +251,15 @@ def test_raw_between_daemons_over_a_lossy_cable(make_lab):
     send(a, data(2_000_000)).finish()
     await_output(receiver, data(2_000_000))
     assert a.counter("frames-replayed") > 0
+
+
+@pytest.mark.parametrize("managed", [True, False], ids=["our-switch", "commodity-switch"])
+def test_tesla_endpoint_in_a_pod(make_lab, managed):
+    fabric = Fabric().endpoint("gpu1").endpoint("gpu2", managed=False)
+    lab = make_lab(fabric.switch("sw1", managed=managed).link("gpu1", "sw1").link("gpu2", "sw1"))
+    peer = start_peer(lab["gpu2"], [PEER], DAEMON, habits=TESLA)
+    receiver = lab["gpu1"].start("ttpcli", "recv", "--raw")
+    peer.write(data(20_000))
+    await_output(receiver, data(20_000))
+    send(lab["gpu1"], data(30_000)).finish()
+    assert peer.received == data(30_000)

@@ -200,6 +200,7 @@ def as_a_close_reopen(replay):
     replay.wire.send(Op.OPEN_ACK, 0, 3)
     replay.expect(Op.PAYLOAD, 0, tx=4, data=payload.data)
     replay.wire.send(Op.ACK, 0, 4)
+    replay.heard = [frame for frame in replay.heard if (frame.op, frame.tx) != (Op.CLOSE, 3)]
 
 
 def until_close(replay):

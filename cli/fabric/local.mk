@@ -18,3 +18,7 @@ ttpcli_SOURCES += \
 	cli/fabric/user.c \
 	fabricmgr/access/users.c
 ttpcli_LDADD += libmodel.a libtls.a $(CURL_LIBS) $(OPENSSL_LIBS) $(XCRYPT_LIBS) $(YANG_LIBS)
+
+ansibledir = $(pkgdatadir)/ansible
+dist_ansible_DATA = conf/ansible/fabric.yml conf/ansible/pods.yml
+EXTRA_DIST += docs/api.md docs/getting-started.md

@@ -136,7 +136,7 @@ static struct json_object *add_edit(struct edits *edits, const char *operation, 
 	snprintf(text, sizeof(text), "/%s=%s", kind, key ? key : "");
 	json_set_string(edit, "target", text);
 	curl_free(key);
-	json_set_string(change, "action", operation);
+	json_set_string(change, "action", strcmp(operation, "remove") ? operation : "delete");
 	json_set_string(change, "kind", kind);
 	json_set_string(change, "name", name);
 	return edit;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/fabric/draft.h"
+#include "cli/fabric/names.h"
 #include "cli/parse.h"
 
 /* As in the YANG module; here they only keep a wrong number from eating time and memory. */
@@ -12,7 +13,8 @@
 
 struct shape {
 	uint64_t endpoints, pods, planes, links, spares, leaves, spines, uplinks, mtu, rate;
-	const char *endpoint_prefix, *port_prefix;
+	const char *endpoint_prefix;
+	struct json_object *ports; /* of every endpoint, or NULL to number them */
 	bool unmanaged;
 };
 
@@ -97,9 +99,15 @@ static unsigned add_switch(struct builder *builder, unsigned plane, const char *
 static void plug(struct builder *builder, struct json_object *link, const char *end, unsigned index)
 {
 	struct built_node *node = &builder->nodes[index];
+	struct json_object *named = index < builder->shape.endpoints ? builder->shape.ports : NULL;
 	char port[128];
 
-	snprintf(port, sizeof(port), "%.100s%u", builder->shape.port_prefix, node->next_port++);
+	if (node->next_port < reply_length(named))
+		snprintf(port, sizeof(port), "%s",
+			 json_object_get_string(json_object_array_get_idx(named, node->next_port)));
+	else
+		snprintf(port, sizeof(port), "p%u", node->next_port);
+	node->next_port++;
 	draft_plug(link, end, node->name, port);
 }
 
@@ -188,7 +196,6 @@ static int read_shape(const struct cli *cli, struct shape *shape)
 		{ "mtu", &shape->mtu, 0, 1, UINT16_MAX },
 	};
 	const char *endpoint = cli_option(cli, "endpoint-prefix");
-	const char *port = cli_option(cli, "port-prefix");
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
 		*numbers[i].value = numbers[i].fallback;
@@ -200,10 +207,25 @@ static int read_shape(const struct cli *cli, struct shape *shape)
 		return cli_usage(cli, "there are more %s than endpoints",
 				 shape->pods > shape->endpoints ? "pods" : "leaves");
 	shape->endpoint_prefix = endpoint ? endpoint : "gpu";
-	shape->port_prefix = port ? port : "p";
 	shape->unmanaged = cli_flag(cli, "unmanaged");
 	return cli_option_quantity(cli, "rate", QUANTITY_RATE, MEGABIT, UINT32_MAX * MEGABIT,
 				   &shape->rate);
+}
+
+static int read_ports(const struct cli *cli, struct shape *shape)
+{
+	const char *list = cli_option(cli, "ports");
+	unsigned needed = (unsigned)(shape->planes * (shape->links + shape->spares));
+
+	if (!list)
+		return CLI_OK;
+	shape->ports = names_expand((char *[]){ (char *)list, NULL });
+	if (!shape->ports)
+		return CLI_USAGE;
+	if (reply_length(shape->ports) == needed)
+		return CLI_OK;
+	return cli_usage(cli, "each endpoint has %u link%s, and --ports must name as many", needed,
+			 needed == 1 ? "" : "s");
 }
 
 static int generate(const struct cli *cli, unsigned default_planes,
@@ -213,7 +235,7 @@ static int generate(const struct cli *cli, unsigned default_planes,
 	const char *name = cli_option(cli, "name");
 
 	builder.shape.planes = default_planes;
-	if (read_shape(cli, &builder.shape))
+	if (read_shape(cli, &builder.shape) || read_ports(cli, &builder.shape))
 		return CLI_USAGE;
 	builder.draft = json_object_new_object();
 	json_set_string(builder.draft, "name", name ? name : strchr(cli->command->words, ' ') + 1);
@@ -222,6 +244,7 @@ static int generate(const struct cli *cli, unsigned default_planes,
 	add_endpoints(&builder);
 	for (unsigned plane = 1; plane <= builder.shape.planes && !builder.too_large; plane++)
 		build_plane(&builder, plane);
+	json_object_put(builder.shape.ports);
 	if (!builder.too_large)
 		return draft_write(cli, builder.draft);
 	json_object_put(builder.draft);
@@ -254,7 +277,7 @@ static int topo_tree(struct cli *cli, UNUSED int argc, UNUSED char **argv)
 	{ "mtu", "BYTES", "The fabric's MTU" }, \
 	{ "name", "NAME", "The fabric's name" }, \
 	{ "endpoint-prefix", "TEXT", "Endpoints are this and a number (gpu)" }, \
-	{ "port-prefix", "TEXT", "Ports are this and a number (p)" }, \
+	{ "ports", "IF,...", "The interfaces of every endpoint, one for each link (p0,p1,...)" }, \
 	OUTPUT_OPTION, \
 	{ 0 }
 /* clang-format on */

@@ -8,8 +8,9 @@
 #include "fabricmgr/restconf/call.h"
 
 #define STREAMS_MAX 128
-/* A reader that falls this far behind is dropped. */
-#define BACKLOG_MAX (1UL * MIB)
+/* A reader is dropped if it falls this far behind, or takes nothing for this long. */
+#define BACKLOG_MAX   (4UL * MIB)
+#define STALL_SECONDS 30
 /* A comment now and then keeps proxies from closing a quiet stream, and finds dead readers. */
 #define KEEPALIVE_SECONDS 15
 
@@ -83,6 +84,8 @@ void stream_serve(struct restconf_call *call)
 	evhttp_send_reply_start(call->request, HTTP_OK, NULL);
 	/* Only by reading do we notice at once that the client has left. */
 	bufferevent_enable(connection_peer(call->connection), EV_READ);
+	bufferevent_set_timeouts(connection_peer(call->connection), NULL,
+				 &(struct timeval){ .tv_sec = STALL_SECONDS });
 	list_append(&server->streams, &call->in_queue);
 	if (!evtimer_pending(server->stream_tick, NULL))
 		evtimer_add(server->stream_tick, &tick);

@@ -9,7 +9,7 @@ import stat
 import pytest
 
 from harness import star_fabric, wait_for
-from harness.api import DATA, FABRIC, PASSWORD, STATE, Api, Curl
+from harness.api import DATA, FABRIC, PASSWORD, STATE, ApiServer, Curl
 
 SEED = star_fabric(pods=("train", "train", None)).document()
 POD = {"ttp-fabric:pod": [{"name": "job"}]}
@@ -17,7 +17,7 @@ POD = {"ttp-fabric:pod": [{"name": "job"}]}
 
 @pytest.fixture
 def api(net):
-    api = Api(net, SEED, secure=True)
+    api = ApiServer(net, SEED, secure=True)
     yield api
     api.stop()
 
@@ -32,7 +32,7 @@ def cannot_connect(curl):
 
 
 def test_the_socket_is_guarded_by_its_permissions(net):
-    api = Api(net, SEED)
+    api = ApiServer(net, SEED)
     assert stat.S_IMODE(api.socket.stat().st_mode) == 0o660
     nobody = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
     curl = Curl(api.host, api.curl.url)

@@ -5,6 +5,7 @@ import contextlib
 import http.client
 import json
 import os
+import re
 import resource
 import select
 import time
@@ -13,7 +14,8 @@ from pathlib import Path
 import pytest
 
 from harness import star_fabric, wait_for
-from harness.api import FABRIC, JSON, STREAM, XML, Api
+from harness.api import FABRIC, JSON, STREAM, XML, ApiServer
+from harness.manager import StandIn, dial
 from harness.process import memory_kib
 
 CLIENTS = 50
@@ -23,7 +25,7 @@ NS = "urn:ttp-fabric:yang:ttp-fabric"
 
 @pytest.fixture
 def api(net):
-    api = Api(net, star_fabric())
+    api = ApiServer(net, star_fabric())
     yield api
     api.stop()
 
@@ -133,16 +135,23 @@ def test_a_client_that_reads_no_replies_stalls_nobody(api):
 
 
 def test_a_stream_that_is_never_read_is_dropped(api):
-    deaf, reader, session = api.connect(), api.curl.stream(), Session(api)
+    def flap():
+        for _ in range(250):
+            node.report("p0", "down", reason="&" * 200)
+            node.report("p0", "removed", reason="&" * 200)
+        api.curl.invoke("wait")
+        return hung_up(deaf)
+
+    deaf, reader = api.connect(), api.curl.stream()
     deaf.sendall(f"GET {STREAM}xml HTTP/1.1\r\n\r\n".encode())
-    edits = 0
-    while not hung_up(deaf):
-        edits += 1
-        assert edits < 10000
-        assert session.ask("PUT", FABRIC + "/description",
-                           {"ttp-fabric:description": f"{edits}" + "&" * 240}).status < 300
+    node = StandIn(dial(api.host.rundir / "fabricmgr-nodes.sock"), "gpu1", {}).served()
+    api.host.network.on_close(node.close)
+    wait_for(flap, "the stream to be dropped", timeout=25)
     assert "does not read its event stream" in api.process.errors
-    wait_for(lambda: reader.output.count(b"data: ") == edits, "the good reader to have them all")
+    api.curl.invoke("pod-create", pod="last")
+    wait_for(lambda: b"pod last" in reader.output, "the good reader to catch up")
+    numbers = [int(n) for n in re.findall(rb'"sequence":(\d+)', reader.output)]
+    assert numbers == list(range(numbers[0], numbers[-1] + 1))
 
 
 def test_streams_are_limited_and_freed(api):
@@ -188,7 +197,7 @@ def test_monstrous_bodies_cost_little(api, media, body, status, words):
 
 
 def test_clients_leave_the_store_its_descriptors(net):
-    api = Api(net, star_fabric(), prefix=["prlimit", "--nofile=64"])
+    api = ApiServer(net, star_fabric(), prefix=["prlimit", "--nofile=64"])
     for _ in range(100):
         api.connect()
     api.curl("PUT", FABRIC + "/mtu", {"ttp-fabric:mtu": 2000}, 201)

@@ -6,7 +6,7 @@ import xml.etree.ElementTree as ElementTree
 import pytest
 
 from harness import star_fabric, wait_for
-from harness.api import DATA, FABRIC, JSON, OPERATIONS, STATE, STREAM, XML, Api
+from harness.api import DATA, FABRIC, JSON, OPERATIONS, STATE, STREAM, XML, ApiServer
 
 NS = "urn:ttp-fabric:yang:ttp-fabric"
 RESTCONF_NS = "urn:ietf:params:xml:ns:yang:ietf-restconf"
@@ -16,7 +16,7 @@ SEED = star_fabric(pods=("train", "train", None)).document()
 
 @pytest.fixture(scope="module")
 def api(module_net):
-    api = Api(module_net, SEED)
+    api = ApiServer(module_net, SEED)
     yield api
     api.stop()
 

@@ -92,7 +92,7 @@ class Curl:
         return reader
 
 
-class Api:
+class ApiServer:
     """A running fabricmgr. `secure` adds a CA, a password file, and HTTPS on its own loopback."""
 
     URL = "https://127.0.0.1:8443"

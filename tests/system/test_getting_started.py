@@ -1,0 +1,60 @@
+"""Follows docs/getting-started.md word for word, with a namespace and a directory for each host."""
+
+import re
+
+from harness import TOP, wait_for
+
+GUIDE = (TOP / "docs/getting-started.md").read_text()
+# A host, a command, and perhaps one line of its output.
+STEP = re.compile(r"^(gpu\d)# (.*)\n((?!gpu\d#).*|)", re.M)
+NAMES = "gpu1", "gpu2", "gpu3"
+
+
+def build_site(net):
+    """eth0 is the management network and eth1 the fabric, each on a bridge."""
+    hosts, switch = {name: net.host(name) for name in NAMES}, net.host("switch")
+    for port in "eth0", "eth1":
+        switch.run("ip", "link", "add", f"br-{port}", "up", "type", "bridge")
+        for name, host in hosts.items():
+            net.cable(host, port, switch, f"{name}-{port}")
+            switch.run("ip", "link", "set", f"{name}-{port}", "master", f"br-{port}")
+    for number, host in enumerate(hosts.values(), 1):
+        host.run("ip", "address", "add", f"192.0.2.{number}/24", "dev", "eth0")
+        for directory in "home", "etc", "var/lib":
+            (host.rundir / directory).mkdir(parents=True)
+    return hosts
+
+
+def localise(text, name, hosts):
+    """Moves absolute paths into the directory of their host, which makes scp a plain copy."""
+    return re.sub(r"(?:(gpu\d):)?(/etc/ttp|/var/lib/ttp)",
+                  lambda path: f"{hosts[path[1] or name].rundir}{path[2]}", text).replace("scp ", "cp ")
+
+
+def follow(hosts, name, command, shown):
+    host, command = hosts[name], localise(command, name, hosts)
+    if command.endswith("&"):
+        host.start("sh", "-c", "exec " + command[:-1], cwd=host.rundir / "home")
+    elif command == "ttpcli status":
+        # A reader types it again until the daemons have found each other.
+        wait_for(lambda: shown in host.cli("status", status=None).stdout, shown)
+    else:
+        assert shown in host.run("sh", "-c", command, cwd=host.rundir / "home").stdout
+
+
+def test_the_guide_leads_to_a_running_pod(net):
+    hosts = build_site(net)
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", GUIDE, re.S):
+        for name, host in hosts.items() if language == "json" else ():
+            (host.rundir / "etc/ttp/ttpd.json").write_text(
+                localise(block.replace("gpu1", name), name, hosts))
+        for name, command, shown in STEP.findall(block):
+            follow(hosts, name, command, shown)
+
+    sent, received = hosts["gpu1"].rundir / "home/fabric.json", hosts["gpu2"].rundir / "home/copy.json"
+    assert received.read_text() == sent.read_text()
+
+    follow(hosts, "gpu1", "ttpcli cert revoke gpu3 --ca /etc/ttp/ca", "")
+    wait_for(lambda: hosts["gpu1"].json("status")["away"] == ["gpu3"], "gpu3 to be turned away")
+    hosts["gpu1"].cli("pod", "remove", "train", "gpu3")
+    hosts["gpu3"].cli("ping", "gpu1", "--count", "1", status=1)

@@ -85,6 +85,14 @@ static const struct script quirks[] = {
 	{ "a late copy of CLOSE leaves the next connection alone",
 	  IN_OPEN "< CLOSE 102 1; > CLOSE_ACK 0 102; < OPEN 102 0; > OPEN_ACK 2 102;"
 		  "< CLOSE 102 1; > CLOSE_ACK 0 102; < PAYLOAD 103 0; > ACK 0 103" },
+	{ "so does a CLOSE that crossed ours and was overtaken by OPEN",
+	  IN_CLOSE_SENT "< OPEN 102 0; > OPEN_ACK 2 102; < CLOSE 102 1; > CLOSE_ACK 0 102;"
+			"< PAYLOAD 103 0; > ACK 0 103; < CLOSE 102 1; > CLOSE_ACK 0 102;"
+			"< PAYLOAD 104 0; > ACK 0 104" },
+	{ "an OPEN_ACK that a payload has overtaken repeats nothing",
+	  IN_CLOSE_SENT "wait 2000; skip; send 1; > OPEN 1 0; < PAYLOAD 102 0; > ACK 0 102;"
+			"< PAYLOAD 103 0; > ACK 0 103; < OPEN_ACK 102 1; > PAYLOAD 2 0;"
+			"< PAYLOAD 102 0; >> ACK 0 103; got 3" },
 	{ "any CLOSE_ACK closes, and a second is dropped",
 	  TESLA_SENT ">> CLOSE 2 2; < CLOSE_ACK 0 77; state none; < CLOSE_ACK 0 1" },
 	{ "a CLOSE without ids closes, and ids then start afresh",

@@ -55,7 +55,7 @@ static void take_slice(struct standin *node, struct json_object *slice)
 	node->generation = json_need_uint(slice, "generation", base + 1, UINT64_MAX, &error);
 	if (json_failed(&error))
 		give_up(node, error.text);
-	
+
 	if (ports)
 		report_ports(node, ports);
 	struct json_object *ack = channel_message("ack");
@@ -95,10 +95,10 @@ static void dial(struct event_base *base, struct standin *node)
 	while (connect(fd, &address, sizeof(address)))
 		usleep(REDIAL_US);
 	evutil_make_socket_nonblocking(fd);
-	
+
 	node->channel = channel_open(bufferevent_socket_new(base, fd, BEV_OPT_CLOSE_ON_FREE),
 				     MANAGER_TO_NODE_MAX, &handlers, node);
-	if (!node->channel )
+	if (!node->channel)
 		give_up(node, "out of memory");
 	json_set_uint(hello, "version", MANAGER_PROTOCOL_VERSION);
 	json_set_string(hello, "name", node->name);

@@ -62,7 +62,6 @@ static int convert(const void *bytes, size_t length, char *text, size_t room,
 	bool failed = length && iconv(converter, &in, &length, &out, &room) == (size_t)-1;
 
 	iconv_close(converter);
-	*out = '\0';
 	if (text + strlen(text) < out)
 		return json_fail(error, "line %u: a NUL byte; this is not a text file",
 				 text_line(text, strlen(text)));
@@ -75,7 +74,7 @@ static int convert(const void *bytes, size_t length, char *text, size_t room,
 int text_decode(const void *bytes, size_t length, char **text, struct json_error *error)
 {
 	size_t room = length + length / 2;
-	char *decoded = malloc(room + 1);
+	char *decoded = calloc(room + 1, 1);
 
 	if (!decoded) {
 		json_fail(error, "out of memory");

@@ -126,12 +126,11 @@ static void compare(struct comparison *c, const struct lyd_node *before,
 	const struct lyd_node *entry = after ? after : before;
 	const char *action = !before ? "create" : !after ? "delete" : "modify";
 	const char *name = model_string(entry, "name");
-	struct lyd_node *change = output_entry(c->output, "change", NULL);
+	struct lyd_node *change = output_pair_entry(c->output, "change", entry->schema->name, name);
 
 	output_clean(detail.text);
 	output_string(change, "action", action);
-	output_string(change, "kind", entry->schema->name);
-	output_string(change, "name", name);
+
 	output_string(change, "detail", detail.text);
 	classify(c, before, after, &detail);
 	if (c->diff->count++ >= SUMMARY_CHANGES)

@@ -73,13 +73,18 @@ static void forget_slice(struct node *node)
 	node->has_slice = node->awaiting_ack = false;
 }
 
-static void destroy(struct manager *manager, struct node *node)
+static void free_node(struct node *node)
 {
-	HASH_DEL(manager->nodes->by_name, node);
 	list_remove(&node->in_queue);
 	slice_clear(&node->slice);
 	report_clear(&node->ports);
 	free(node);
+}
+
+static void destroy(struct manager *manager, struct node *node)
+{
+	HASH_DEL(manager->nodes->by_name, node);
+	free_node(node);
 }
 
 static void refresh(struct manager *manager, struct node *node)
@@ -153,9 +158,12 @@ void nodes_close(struct manager *manager)
 
 	if (!nodes)
 		return;
-	for (struct node *node = nodes->by_name, *next; node; node = next) {
+	struct node *node = nodes->by_name;
+
+	HASH_CLEAR(hh, nodes->by_name);
+	for (struct node *next; node; node = next) {
 		next = node->hh.next;
-		destroy(manager, node);
+		free_node(node);
 	}
 	if (nodes->work)
 		event_free(nodes->work);

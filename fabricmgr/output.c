@@ -27,13 +27,19 @@ struct lyd_node *output_container(struct lyd_node *parent, const char *name)
 	return container;
 }
 
-struct lyd_node *output_entry(struct lyd_node *parent, const char *list, const char *key)
+struct lyd_node *output_pair_entry(struct lyd_node *parent, const char *list, const char *key,
+				   const char *second_key)
 {
 	struct lyd_node *entry = NULL;
 
 	if (parent)
-		lyd_new_list(parent, NULL, list, IN_OUTPUT, &entry, key);
+		lyd_new_list(parent, NULL, list, IN_OUTPUT, &entry, key, second_key);
 	return entry;
+}
+
+struct lyd_node *output_entry(struct lyd_node *parent, const char *list, const char *key)
+{
+	return output_pair_entry(parent, list, key, NULL);
 }
 
 struct lyd_node *output_numbered_entry(struct lyd_node *parent, const char *list, uint32_t key)

@@ -7,8 +7,10 @@
 /* A top-level container, operation or notification of our module. */
 struct lyd_node *output_root(const struct ly_ctx *yang, const char *name);
 struct lyd_node *output_container(struct lyd_node *parent, const char *name);
-/* `key` is NULL for a list without one. */
+/* `key` is NULL for a list without one, which libyang fills in quadratic time: keep it short. */
 struct lyd_node *output_entry(struct lyd_node *parent, const char *list, const char *key);
+struct lyd_node *output_pair_entry(struct lyd_node *parent, const char *list, const char *key,
+				   const char *second_key);
 struct lyd_node *output_numbered_entry(struct lyd_node *parent, const char *list, uint32_t key);
 
 /* For leaves and leaf-lists. A string that is NULL or empty is left out. */

@@ -150,6 +150,19 @@ static bool check_slice(struct trace *trace, const struct fabric_node *config)
 	return true;
 }
 
+/* Behind an unmanaged switch, no neighbour notices that a daemon is gone. */
+static void note_silence(struct trace *trace)
+{
+	for (int side = 0; side < 2 && !*trace->reason; side++) {
+		const struct fabric_node *end = side ? trace->to : trace->from;
+		const struct node *node = nodes_find(trace->manager, end->name);
+
+		if (end->managed && !(node && node->connection))
+			say(trace, "%s is not connected to the manager; check that its ttpd runs",
+			    end->name);
+	}
+}
+
 static bool blame_cabling(struct trace *trace)
 {
 	const struct fabric_node *from = trace->from, *to = trace->to;
@@ -221,6 +234,7 @@ static bool is_reachable(struct trace *trace)
 		return blame_cabling(trace);
 	if (!routes_hops(plan_routes(plan), from, to).distance)
 		return blame_links(trace);
+	note_silence(trace);
 	follow(trace, from, 0);
 	return true;
 }

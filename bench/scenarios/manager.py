@@ -104,8 +104,8 @@ def measure(bench: Bench, endpoints: int) -> Json:
         operate(rundir, "wait", {})
         load = time.monotonic() - started
         moves = time_moves(rundir)
-        return {"load": load, "move": statistics.median(moves), "slowest": max(moves),
-                "memory": peak_mib(manager.pid)}
+        memory = peak_mib(manager.pid)
+    return {"load": load, "move": statistics.median(moves), "slowest": max(moves), "memory": memory}
 
 
 def with_standins(bench: Bench) -> Iterator[Row]:

@@ -157,7 +157,7 @@ def test_a_diff_shows_the_change_and_the_pods_that_lose_by_it(api, fabric):
     fabric.tree["mtu"] = 3000
     del fabric.tree["node"][3]["pod"]
     diff = api.apply(without(fabric, "l1"), dry_run=True)
-    assert [" ".join(change.values()) for change in diff["change"]] == [
+    assert ["{action} {kind} {name} {detail}".format(**change) for change in diff["change"]] == [
         f"modify fabric {fabric.tree['name']} mtu: 1500 (default) -> 3000",
         "modify node gpu4 pod: infer -> none",
         "delete link l1 a.node: gpu1, a.port: p0, b.node: sw1, b.port: p0"]

@@ -96,6 +96,7 @@ def test_trace_says_why_there_is_no_path(net):
     api = Manager(net, fabric.link("behind", "gpu4")).up().api
     assert trace(api, "gpu1", "gpu2") == "gpu1 is in pod train, but gpu2 is in pod infer"
     assert "gpu3 is in no pod" in trace(api, "gpu1", "3")
+    assert "gpu1 is not connected" in api.call("trace", **{"from": "gpu1", "to": "gpu4"})["reason"]
     assert "sw1 is a switch" in trace(api, "gpu1", "sw1")
     assert trace(api, "gpu1", "bare") == "bare has no link"
     assert "gpu1 reaches only sw1, and endpoints do not forward" in trace(api, "gpu1", "behind")

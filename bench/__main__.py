@@ -85,7 +85,7 @@ def main() -> int:
     table = sys.stderr if given.json else sys.stdout
     machine, started = describe_machine(), time.monotonic()
     report: Json = {"version": FORMAT_VERSION, "machine": machine, "runs": bench.runs,
-                    "seconds": bench.seconds, "rows": [], "failures": []}
+                    "seconds": bench.seconds, "quick": bench.quick, "rows": [], "failures": []}
     print(f"{machine['cpu']}, {machine['cores']} cores, Linux {machine['kernel']}, veth.\n"
           f"Each figure is the median of {bench.runs} run(s); the lowest and highest follow it.",
           file=table)

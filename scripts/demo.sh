@@ -67,7 +67,7 @@ show_isolation() {
 	heading "Trying gpu3, which is on the same switches but in the other pod"
 	on gpu4 ping 3 --count 1 >/dev/null || fail "gpu3 does not answer its own pod"
 	echo "gpu4, of its own pod, reaches it. gpu1 is told:"
-	if on gpu1 ping 3 --count 1 2>&1 >/dev/null; then
+	if { on gpu1 ping 3 --count 1 >/dev/null; } 2>&1; then
 		fail "gpu1 reached the other pod"
 	fi
 	echo "The other pod cannot be reached."

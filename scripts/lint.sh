@@ -11,11 +11,15 @@ lint_with() {
 	"$@" "${matching[@]}" || complaints+=("$name")
 }
 
-# clang-tidy needs each file's flags, which bear records from a build.
+# clang-tidy needs each file's flags. With -MJ, clang notes them beside each object that it makes.
 record_flags() {
-	local make_targets=(--version)
-	build_in "$build/lint" --enable-werror CC=clang CFLAGS=-O0 || return
-	(cd "$build/lint" && quietly bear --append -- make -j "$jobs" check TESTS=)
+	local make_targets=(check TESTS= 'CFLAGS=-O0 -MJ $@.flags')
+	build_in "$build/lint" --enable-werror CC=clang || return
+	{
+		echo '['
+		find "$build/lint" -name '*o.flags' -exec cat {} + | sed '$ s/,$//'
+		echo ']'
+	} >"$build/lint/compile_commands.json"
 }
 
 tidy() {

@@ -85,7 +85,7 @@ pytest_count() {
 run_system_tests() {
 	local status=0 failures prefix=$scratch/prefix
 	step "System tests, on the installed programs"
-	run_pytest -q -n "$jobs" --dist loadfile "$@" "$top/tests/system" |
+	run_pytest -q -n "$((jobs < 8 ? jobs : 8))" --dist loadfile "$@" "$top/tests/system" |
 		tee "$scratch/pytest.log" || status=$?
 	failures=$(($(pytest_count failed) + $(pytest_count error)))
 	passed=$((passed + $(pytest_count passed)))
@@ -94,7 +94,6 @@ run_system_tests() {
 }
 
 run_tests() {
-	local make_targets=(check TESTS=)
 	build_programs
 	if (($#)) && [[ $* != --long ]]; then
 		[[ $* == *.py* ]] || set -- "$@" "$top/tests/system"

@@ -96,7 +96,7 @@ static int wait_until_gone(const int *victims, int count)
 
 int process_kill_all(process_test *test, const void *context)
 {
-	int victims[KILL_BATCH];
+	int victims[KILL_BATCH] = { 0 };
 
 	/* A process may have forked since it was found. */
 	for (;;) {

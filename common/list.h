@@ -56,8 +56,10 @@ static inline void list_move_to_end(struct list *list, struct list *node)
 #define list_first(list, type, member) container_of((list)->next, type, member)
 
 /* Declares `item`. The body may remove or free that item, and no other. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a declaration cannot have them */
 #define list_for_each(item, list, type, member)                            \
 	for (type *item = list_first(list, type, member), *item##_next;    \
 	     &(item)->member != (list) &&                                  \
 	     (item##_next = list_first(&(item)->member, type, member), 1); \
 	     (item) = item##_next)
+/* NOLINTEND(bugprone-macro-parentheses) */

@@ -19,8 +19,9 @@
 #define FLOWS_MAX   4096 /* addresses that one endpoint sends to at a time */
 
 /* Each flow fills blocks of its own, so one that is stalled holds up no other. */
-#define SEND_BLOCK  16384
-#define SEND_BLOCKS 1024
+#define SEND_BLOCK    16384
+#define SHARED_BLOCKS 1024 /* beyond the first of each flow */
+#define SEND_BLOCKS   (FLOWS_MAX + SHARED_BLOCKS)
 
 /* Room for all the credit that the daemon ever grants; pages cost nothing until a reader lags. */
 #define INBOX_BLOCK  65536

@@ -56,10 +56,11 @@ static void free_blocks(struct flows *flows, struct flow *flow, uint64_t release
 	while (flow->block_count && flows->block_end[flow->first_block] <= released) {
 		flows->free_blocks[flows->free_count++] = flow->first_block;
 		flow->first_block = flows->next_block[flow->first_block];
-		flow->block_count--;
+		if (!--flow->block_count) {
+			list_remove(&flow->holding);
+			flows->holding_count--;
+		}
 	}
-	if (!flow->block_count)
-		list_remove(&flow->holding);
 }
 
 void flow_reclaim(struct ttp_endpoint *endpoint, struct flow *flow)

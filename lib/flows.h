@@ -44,7 +44,7 @@ struct flows {
 	struct list completions;
 	uint32_t completed, unreaped;
 
-	uint32_t free_count;
+	uint32_t free_count, holding_count;
 	uint16_t free_blocks[SEND_BLOCKS], next_block[SEND_BLOCKS];
 	uint64_t block_end[SEND_BLOCKS]; /* where in its flow each one ends */
 	struct flow *buckets[FLOW_BUCKETS], *slots[FLOWS_MAX];

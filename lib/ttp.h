@@ -143,7 +143,10 @@ int ttp_reap(struct ttp_endpoint *endpoint, struct ttp_completion *completions, 
  */
 int ttp_connect(struct ttp_endpoint *endpoint, struct ttp_address to, int timeout_ms);
 
-/* Waits until the receiving application has taken every message sent to the address so far. */
+/*
+ * Waits until the receiving application has taken every message sent to the address so far.
+ * A post that fails is reported by ttp_reap() alone.
+ */
 int ttp_flush(struct ttp_endpoint *endpoint, struct ttp_address to, int timeout_ms);
 
 struct ttp_message {
@@ -151,7 +154,10 @@ struct ttp_message {
 	uint64_t size;
 };
 
-/* For ttp_recv(): take the start of a message that is too large, and discard the rest. */
+/*
+ * For ttp_recv(): take the start of a message that is too large, and discard the rest. A message
+ * that begins to arrive during such a call is cut to its buffer, whichever call then returns it.
+ */
 #define TTP_TRUNCATE 1u
 
 /*

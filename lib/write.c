@@ -67,7 +67,18 @@ bool flow_ask_flush(struct ttp_endpoint *endpoint, struct flow *flow)
 	return true;
 }
 
-/* A flow never holds more blocks than it leaves free, so stalled flows cannot take them all. */
+/*
+ * A flow can always have one block, so no number of stalled flows stops another. Of the shared
+ * ones it holds no more than it leaves.
+ */
+static bool within_share(const struct flows *flows, const struct flow *flow, uint32_t count)
+{
+	uint32_t shared = flow->block_count + count - 1;
+	uint32_t used = SEND_BLOCKS - flows->free_count - flows->holding_count;
+
+	return !shared || used + shared + count <= SHARED_BLOCKS;
+}
+
 static bool may_take_blocks(struct ttp_endpoint *endpoint, struct flow *flow, uint32_t count)
 {
 	struct flows *flows = &endpoint->flows;
@@ -75,23 +86,25 @@ static bool may_take_blocks(struct ttp_endpoint *endpoint, struct flow *flow, ui
 	flow_reclaim(endpoint, flow);
 	if (flow->block_count + count > FLOW_BLOCKS)
 		return false;
-	if (flow->block_count + 2 * count > flows->free_count + 1)
+	if (!within_share(flows, flow, count))
 		list_for_each(other, &flows->holding, struct flow, holding)
 			flow_reclaim(endpoint, other);
-	return flow->block_count + 2 * count <= flows->free_count + 1;
+	return within_share(flows, flow, count);
 }
 
 static void take_block(struct flows *flows, struct flow *flow)
 {
 	uint16_t block = flows->free_blocks[--flows->free_count];
 
-	if (flow->block_count++)
+	if (flow->block_count++) {
 		flows->next_block[flow->last_block] = block;
-	else
+	} else {
 		flow->first_block = block;
+		list_append(&flows->holding, &flow->holding);
+		flows->holding_count++;
+	}
 	flow->last_block = block;
 	flow->fill = 0;
-	list_append_once(&flows->holding, &flow->holding);
 }
 
 static uint32_t room_in_block(const struct flow *flow)

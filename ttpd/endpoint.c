@@ -221,9 +221,5 @@ void endpoint_connections(const struct endpoint *endpoint, connection_visitor *v
 
 unsigned endpoint_applications(const struct endpoint *endpoint)
 {
-	unsigned count = 0;
-
-	list_for_each(app, &endpoint->sessions.apps, struct app, all)
-		count += !app->closed;
-	return count;
+	return endpoint->sessions.open_count;
 }

@@ -52,8 +52,8 @@ static void test_an_endpoint_outlives_more_addresses_than_it_has_flows(void **st
 	struct ttp_endpoint *sender = rig_open(rig, 1, 0, 0), *receiver = rig_open(rig, 2, 7, 0);
 
 	send_text(sender, address(2, 7), "first");
-	for (uint16_t service = 100; service < 100 + 2 * FLOWS_MAX; service++) {
-		send_text(sender, address(2, service), "nobody");
+	for (int service = 100; service < 100 + 2 * FLOWS_MAX; service++) {
+		send_text(sender, address(2, (uint16_t)service), "nobody");
 		if (service % 256 == 0)
 			rig_run(rig, MSEC);
 	}
@@ -63,6 +63,38 @@ static void test_an_endpoint_outlives_more_addresses_than_it_has_flows(void **st
 	rig_run(rig, MSEC);
 	expect_text(receiver, "first");
 	expect_text(receiver, "second");
+}
+
+static void test_no_number_of_stalled_addresses_stops_another(void **state)
+{
+	static uint8_t block[10000];
+	struct rig *rig = *state;
+	struct ttp_endpoint *sender = rig_open(rig, 1, 0, 0), *receiver = rig_open(rig, 2, 7, 0);
+
+	for (uint16_t service = 1; service < FLOWS_MAX; service++) {
+		while (ttp_send(sender, address(RIG_NODES + 1, service), block, sizeof(block), 0) ==
+		       0)
+			;
+		rig_run(rig, USEC);
+	}
+	send_text(sender, address(2, 7), "through");
+	rig_run(rig, MSEC);
+	expect_text(receiver, "through");
+}
+
+static void test_senders_that_have_exited_leave_room_for_new_applications(void **state)
+{
+	static uint8_t block[2 * CREDIT_MIN];
+	struct rig *rig = *state;
+	struct ttp_endpoint *sender;
+
+	rig_open(rig, 2, 7, 0);
+	for (unsigned i = 0; i < APPS_MAX + 10; i++) {
+		assert_int_equal(host_open(&rig->hosts[0], &sender, false, 0, 0), 0);
+		assert_int_equal(ttp_send(sender, address(2, 7), block, sizeof(block), 0), 0);
+		ttp_close(sender);
+		rig_run(rig, 20 * USEC);
+	}
 }
 
 /* Each has earned a large window before the reader stops, and the inbox holds what they all send.
@@ -245,6 +277,8 @@ int main(void)
 		RIG_TEST(test_one_application_too_many_is_refused),
 		RIG_TEST(test_bad_addresses_are_refused),
 		RIG_TEST(test_an_endpoint_outlives_more_addresses_than_it_has_flows),
+		RIG_TEST(test_no_number_of_stalled_addresses_stops_another),
+		RIG_TEST(test_senders_that_have_exited_leave_room_for_new_applications),
 		RIG_TEST(test_many_senders_to_a_stopped_reader_stay_within_its_inbox),
 		RIG_TEST(test_an_application_cannot_write_or_shrink_the_daemons_memory),
 		RIG_TEST(test_an_application_that_scribbles_on_its_rings_harms_only_itself),

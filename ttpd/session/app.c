@@ -6,6 +6,8 @@
 #include "ttpd/session/outbound.h"
 #include "ttpd/session/raw.h"
 
+/* Applications that have exited, and whose last messages wait for a reader. */
+#define DRAINING_MAX	   2048
 #define SERVICE_FIRST_FREE 49152U
 /* Submissions taken from one application before the others, and the ports, have their turn. */
 #define SUBMISSION_BATCH 1024U
@@ -33,7 +35,7 @@ static uint16_t free_service(struct sessions *sessions)
 
 int app_open(struct sessions *sessions, struct app *app, bool raw, uint32_t service)
 {
-	if (sessions->app_count == APPS_MAX)
+	if (sessions->open_count == APPS_MAX || sessions->app_count == APPS_MAX + DRAINING_MAX)
 		return -EUSERS;
 	if (raw) {
 		int error = raw_listen(sessions, app, service);
@@ -52,6 +54,7 @@ int app_open(struct sessions *sessions, struct app *app, bool raw, uint32_t serv
 	inbox_init(&app->inbox, app->ours->inbox);
 	list_append(&sessions->apps, &app->all);
 	sessions->app_count++;
+	sessions->open_count++;
 	return 0;
 }
 
@@ -188,6 +191,14 @@ void app_poll(struct sessions *sessions, struct app *app)
 	app_close(sessions, app, -EPROTO);
 }
 
+static void count_unread(struct sessions *sessions, struct app *app)
+{
+	const struct record *record;
+
+	while ((record = inbox_pop(&app->inbox, app->inbox.written)))
+		sessions->counters[SESSION_BYTES_UNREAD] += record->length;
+}
+
 void app_close(struct sessions *sessions, struct app *app, int error)
 {
 	if (app->closed)
@@ -197,6 +208,8 @@ void app_close(struct sessions *sessions, struct app *app, int error)
 	else if (take_submissions(sessions, app, SUBMISSIONS))
 		take_receipts(sessions, app);
 	app->closed = true;
+	sessions->open_count--;
+	count_unread(sessions, app);
 	raw_unlisten(sessions, app);
 	inbound_close_app(sessions, app);
 	for (uint32_t slot = 0; slot < app->slots_used; slot++)

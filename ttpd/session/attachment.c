@@ -56,7 +56,7 @@ static void free_attachment(struct attachment *attachment)
 }
 
 /* If this fails the application has gone, which its socket will show. */
-static void send_reply(int socket, struct library_reply *reply, const int fds[AREAS])
+static void send_reply(int socket, struct library_reply reply, const int fds[AREAS])
 {
 	union {
 		struct cmsghdr header;
@@ -64,10 +64,10 @@ static void send_reply(int socket, struct library_reply *reply, const int fds[AR
 	} control = { .header = { .cmsg_len = CMSG_LEN(AREAS * sizeof(int)),
 				  .cmsg_level = SOL_SOCKET,
 				  .cmsg_type = SCM_RIGHTS } };
-	struct iovec data = { reply, sizeof(*reply) };
+	struct iovec data = { &reply, sizeof(reply) };
 	struct msghdr message = { .msg_iov = &data, .msg_iovlen = 1 };
 
-	if (!reply->error) {
+	if (!reply.error) {
 		memcpy(CMSG_DATA(&control.header), fds, AREAS * sizeof(int));
 		message.msg_control = control.space;
 		message.msg_controllen = sizeof(control.space);
@@ -85,14 +85,16 @@ struct attachment *attachment_create(struct sessions *sessions, uint32_t node, i
 
 	if (request->version != LIBRARY_VERSION || request->flags & ~LIBRARY_ATTACH_RAW)
 		reply.error = -EPROTO;
+	if (!attachment)
+		reply.error = -ENOMEM;
 	if (!reply.error)
-		reply.error = attachment ? make_areas(&attachment->app, fds) : -ENOMEM;
+		reply.error = make_areas(&attachment->app, fds);
 	if (!reply.error)
 		reply.error = app_open(sessions, &attachment->app,
 				       request->flags & LIBRARY_ATTACH_RAW, request->service);
 	if (!reply.error)
 		reply.service = attachment->app.service;
-	send_reply(socket, &reply, fds);
+	send_reply(socket, reply, fds);
 	for (unsigned i = 0; i < AREAS; i++)
 		if (fds[i] >= 0)
 			close(fds[i]);

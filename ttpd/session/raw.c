@@ -11,7 +11,7 @@
 
 struct raw_flow {
 	struct flow flow;
-	struct list all;
+	struct list all, in_bucket;
 	uint32_t node;
 	uint8_t vc;
 	bool needs_wake;
@@ -23,10 +23,15 @@ static struct sessions *sessions_of(struct transport_user *user)
 	return container_of(user, struct sessions, user);
 }
 
+static struct list *bucket(struct sessions *sessions, uint32_t node)
+{
+	return &sessions->raw_buckets[mix64(node) % RAW_BUCKETS];
+}
+
 /* A sender that has exited may still be draining; the next one waits behind it in the list. */
 static struct raw_flow *current(struct sessions *sessions, uint32_t node, unsigned vc)
 {
-	list_for_each(raw, &sessions->raw_flows, struct raw_flow, all)
+	list_for_each(raw, bucket(sessions, node), struct raw_flow, in_bucket)
 		if (raw->node == node && raw->vc == vc)
 			return raw;
 	return NULL;
@@ -43,6 +48,7 @@ static void destroy(struct sessions *sessions, struct raw_flow *raw, int error)
 {
 	flow_detach(&raw->flow, error);
 	list_remove(&raw->all);
+	list_remove(&raw->in_bucket);
 	sessions->raw_flow_count--;
 
 	struct raw_flow *next = current(sessions, raw->node, raw->vc);
@@ -60,7 +66,7 @@ static bool is_finished(const struct raw_flow *raw)
 static int open_flow(struct sessions *sessions, struct app *app UNUSED, uint32_t node,
 		     uint16_t service UNUSED, unsigned vc, struct flow **opened)
 {
-	list_for_each(other, &sessions->raw_flows, struct raw_flow, all)
+	list_for_each(other, bucket(sessions, node), struct raw_flow, in_bucket)
 		if (other->node == node && other->vc == vc && !other->flow.ending)
 			return -EADDRINUSE;
 	if (sessions->raw_flow_count == RAW_FLOWS_MAX)
@@ -72,6 +78,7 @@ static int open_flow(struct sessions *sessions, struct app *app UNUSED, uint32_t
 	raw->node = node;
 	raw->vc = (uint8_t)vc;
 	list_append(&sessions->raw_flows, &raw->all);
+	list_append(bucket(sessions, node), &raw->in_bucket);
 	sessions->raw_flow_count++;
 	*opened = &raw->flow;
 	return 0;
@@ -182,6 +189,8 @@ static bool raw_deliver(struct transport_user *user, uint32_t node, unsigned vc,
 void raw_init(struct sessions *sessions)
 {
 	list_init(&sessions->raw_flows);
+	for (unsigned i = 0; i < RAW_BUCKETS; i++)
+		list_init(&sessions->raw_buckets[i]);
 	sessions->raw_retry_at = NEVER;
 	sessions->user.raw_fill = raw_fill;
 	sessions->user.raw_deliver = raw_deliver;

@@ -10,6 +10,7 @@
 #include "common/pool.h"
 #include "ttpd/transport/transport.h"
 
+#define RAW_BUCKETS  256
 #define APPS_MAX     512
 #define OUTBOUND_MAX 65536 /* flows out of one node */
 
@@ -44,14 +45,14 @@ struct sessions {
 	uint64_t now; /* the owner keeps it current */
 
 	struct list apps;
-	uint32_t app_count, next_service;
+	uint32_t app_count, open_count, next_service;
 
 	struct pool sessions, outbounds, inbounds;
 	struct list active; /* outbound flows that the next tick looks at */
 	uint64_t tick_at;
 
 	struct app *raw_listeners[VC_COUNT];
-	struct list raw_flows;
+	struct list raw_flows, raw_buckets[RAW_BUCKETS];
 	uint32_t raw_flow_count;
 	uint64_t raw_retry_at;
 

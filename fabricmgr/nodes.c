@@ -1,5 +1,6 @@
 #include "fabricmgr/nodes.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdio.h>
 
@@ -83,6 +84,7 @@ static void free_node(struct node *node)
 
 static void destroy(struct manager *manager, struct node *node)
 {
+	assert(manager->nodes->by_name);
 	HASH_DEL(manager->nodes->by_name, node);
 	free_node(node);
 }
@@ -126,8 +128,11 @@ static void on_work(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 	struct list *queue = &manager->nodes->queue;
 	uint64_t end = clock_now() + TURN_NS;
 
-	while (!list_empty(queue) && clock_now() < end)
-		refresh(manager, list_first(queue, struct node, in_queue));
+	list_for_each(node, queue, struct node, in_queue) {
+		refresh(manager, node);
+		if (clock_now() >= end)
+			break;
+	}
 	if (!list_empty(queue))
 		timer_ensure(manager->nodes->work, 0);
 	waiters_poke(manager);

@@ -92,14 +92,17 @@ class Manager(Host):
         with contextlib.suppress(FileNotFoundError, ConnectionRefusedError), dial(self.api.path):
             return True
 
-    def up(self, *prefix):
-        self.process = self.start(*prefix, *self.command)
+    def up(self):
+        self.process = self.start(*self.command)
+        self.network.on_close(self.down)
         wait_for(self._answers, "fabricmgr to start")
         return self
 
     def down(self):
-        self.process.terminate()
-        self.process.finish()
+        """Under the sanitizers, a leak shows in the exit status."""
+        if self.process.returncode is None:
+            self.process.terminate()
+            self.process.finish()
 
     def dial(self):
         return dial(self.rundir / "fabricmgr-nodes.sock")

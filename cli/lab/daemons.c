@@ -85,6 +85,9 @@ static void prefer_own_programs(void)
 int lab_enter(const struct lab *lab, const struct lab_node *node)
 {
 	struct lab_text namespace = lab_namespace(lab, node);
+
+	/* First, since in a chroot /proc/self/exe reads wrong once we have mounts of our own. */
+	prefer_own_programs();
 	int err = netns_enter(namespace.text);
 
 	if (err)
@@ -92,7 +95,6 @@ int lab_enter(const struct lab *lab, const struct lab_node *node)
 				 "start the lab again",
 				 namespace.text, strerror(-err));
 	setenv("TTP_RUNDIR", lab_path(lab, node->name, NULL).text, 1);
-	prefer_own_programs();
 	return CLI_OK;
 }
 

@@ -214,6 +214,9 @@ static bool receive(struct datapath *datapath, unsigned in)
 	struct nic_frame frames[NIC_BATCH];
 	unsigned count = nic_receive(port->nic, frames), hellos = 0;
 
+	/* The endpoint is about to get the room that it waited for. */
+	if (port->refused && port_has_room(port, datapath->now))
+		port->refused = false;
 	if (!count)
 		return false;
 	datapath->ports.stale |= link_alive(&port->link);
@@ -239,43 +242,41 @@ static bool receive(struct datapath *datapath, unsigned in)
 	return hellos < count || count == NIC_BATCH;
 }
 
-static bool flush(struct datapath *datapath, uint64_t ports)
+static bool flush(struct datapath *datapath, unsigned number)
 {
-	bool drained = false;
+	return port_flush(&datapath->ports.port[number], datapath->now);
+}
 
-	for_each_bit(number, ports) {
-		struct port *port = &datapath->ports.port[number];
+/* Serves the open ports from *first on. Next time, the first that had work will go last. */
+static inline bool in_turn(struct datapath *datapath, unsigned *first,
+			   bool (*serve)(struct datapath *, unsigned))
+{
+	uint64_t open = datapath->ports.open;
+	unsigned start = *first;
+	bool busy = false;
 
-		if (port_flush(port, datapath->now)) {
-			drained = true;
-			datapath->first_flushed = (unsigned)(number + 1) % PORTS_MAX;
+	for_each_bit(offset, open >> start | open << (PORTS_MAX - start) % PORTS_MAX) {
+		unsigned number = (start + (unsigned)offset) % PORTS_MAX;
+
+		if (serve(datapath, number) && !busy) {
+			busy = true;
+			*first = (number + 1) % PORTS_MAX;
 		}
 	}
-	return drained;
+	return busy;
 }
 
 bool datapath_turn(struct datapath *datapath, uint64_t now)
 {
-	struct ports *ports = &datapath->ports;
-	uint64_t later = port_bit(datapath->first_flushed) - 1;
-	bool busy = false;
-
 	datapath->now = now;
-	for_each_bit(number, ports->open) {
-		struct port *port = &ports->port[number];
 
-		/* The endpoint is about to get the room that it waited for. */
-		if (port->refused && port_has_room(port, now))
-			port->refused = false;
-		busy |= receive(datapath, (unsigned)number);
-	}
-	if (unlikely(ports->stale || now >= ports->next_tick))
+	bool busy = in_turn(datapath, &datapath->first_read, receive);
+
+	if (unlikely(datapath->ports.stale || now >= datapath->ports.next_tick))
 		datapath_review(datapath);
 	if (datapath->endpoint)
 		busy |= endpoint_run(datapath->endpoint, now);
-	busy |= flush(datapath, ports->open & ~later);
-	busy |= flush(datapath, ports->open & later);
-	return busy;
+	return in_turn(datapath, &datapath->first_flushed, flush) || busy;
 }
 
 uint64_t datapath_deadline(const struct datapath *datapath)

@@ -11,7 +11,8 @@ struct datapath {
 	struct endpoint *endpoint; /* NULL until the node has an id */
 	uint64_t now;		   /* one reading of the clock serves a turn */
 	uint64_t next_ageing;
-	unsigned first_flushed; /* takes turns, so that no port has first call on the node's cap */
+	/* The ports before these go last, so that none always leads in a queue or under the cap. */
+	unsigned first_read, first_flushed;
 
 	/* From the wire's reserve to its commit. */
 	struct {

@@ -93,11 +93,11 @@ static void test_silence_takes_the_set_number_of_ticks_and_any_frame_ends_it(voi
 
 	bring_up(&a, &b);
 	for (int tick = 0; tick < 3; tick++) {
-		link_tick(&a.link);
+		link_tick(&a.link, 0);
 		assert_int_equal(link_condition(&a.link), LINK_UP);
 	}
 	for (int tick = 0; tick < 10000; tick++) {
-		link_tick(&a.link);
+		link_tick(&a.link, 0);
 		assert_int_equal(link_condition(&a.link), LINK_SILENT);
 	}
 	assert_true(link_accepts(&a.link));
@@ -114,10 +114,38 @@ static void test_a_slower_neighbour_is_given_its_own_interval(void **state UNUSE
 	b.link.plan.hello_ms = 1000;
 	settle(&a, &b);
 	for (int tick = 0; tick < 30; tick++)
-		link_tick(&a.link);
+		link_tick(&a.link, 0);
 	assert_int_equal(link_condition(&a.link), LINK_UP);
-	link_tick(&a.link);
+	link_tick(&a.link, 0);
 	assert_int_equal(link_condition(&a.link), LINK_SILENT);
+}
+
+static unsigned ticks_until_silent(struct end *end)
+{
+	unsigned ticks = 0;
+
+	for (; link_condition(&end->link) == LINK_UP; ticks++)
+		link_tick(&end->link, 0);
+	return ticks;
+}
+
+static void test_a_starved_node_is_waited_for_longer_until_it_recovers(void **state UNUSED)
+{
+	static const unsigned late_ms[] = { 11, 150, 60000 }, ticks[] = { 4, 13, 31 };
+	struct end a, b;
+
+	bring_up(&a, &b);
+	for (size_t i = 0; i < ARRAY_SIZE(ticks); i++) {
+		link_tick(&b.link, late_ms[i]);
+		speak(&b, &a);
+		assert_int_equal(ticks_until_silent(&a), ticks[i]);
+	}
+	for (int tick = 0; tick < 600; tick++) {
+		link_alive(&b.link);
+		link_tick(&b.link, 0);
+	}
+	speak(&b, &a);
+	assert_int_equal(ticks_until_silent(&a), 4);
 }
 
 static void test_both_ends_learn_of_a_one_way_fault(void **state UNUSED)
@@ -126,8 +154,8 @@ static void test_both_ends_learn_of_a_one_way_fault(void **state UNUSED)
 
 	bring_up(&a, &b);
 	for (int tick = 0; tick < 4; tick++) {
-		link_tick(&a.link);
-		link_tick(&b.link);
+		link_tick(&a.link, 0);
+		link_tick(&b.link, 0);
 		speak(&a, NULL);
 		speak(&b, &a);
 	}
@@ -250,6 +278,7 @@ int main(void)
 		cmocka_unit_test(test_the_wrong_node_or_port_is_miswired_and_the_far_end_is_told),
 		cmocka_unit_test(test_silence_takes_the_set_number_of_ticks_and_any_frame_ends_it),
 		cmocka_unit_test(test_a_slower_neighbour_is_given_its_own_interval),
+		cmocka_unit_test(test_a_starved_node_is_waited_for_longer_until_it_recovers),
 		cmocka_unit_test(test_both_ends_learn_of_a_one_way_fault),
 		cmocka_unit_test(test_the_same_plan_disturbs_nothing_but_lost_carrier_forgets),
 		cmocka_unit_test(test_a_flood_of_hellos_draws_few_answers),

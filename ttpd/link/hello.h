@@ -38,7 +38,8 @@ struct hello {
 	uint32_t id;		 /* 0 until the node has one */
 	uint32_t instance;	 /* drawn at each start; never 0 */
 	uint32_t heard_instance; /* the neighbour's, or 0 */
-	uint16_t mtu, interval_ms;
+	uint16_t mtu;
+	uint16_t interval_ms; /* the time to allow for each hello */
 	char node[HELLO_NAME_MAX + 1], port[HELLO_NAME_MAX + 1]; /* printable ASCII; may be empty */
 };
 

@@ -10,6 +10,10 @@
 #define FORGET_MS 30000
 /* Enough for a handshake, and a bound on what a flood of hellos can draw from us. */
 #define EXTRA_HELLOS_MAX 4
+/* A node that has been late by some time may next be late by this many times that. */
+#define STALL_MARGIN	 8
+#define PATIENCE_MAX_MS	 3000
+#define PATIENCE_FADE_MS 20000
 
 static void forget_neighbour(struct link *link)
 {
@@ -78,8 +82,13 @@ static unsigned interval_ms(const struct link *link)
 	return MAX(link->plan.hello_ms, listened_to ? 0 : LONELY_MS);
 }
 
-void link_tick(struct link *link)
+void link_tick(struct link *link, uint64_t late_ms)
 {
+	unsigned faded = howmany(link->patience_ms * MIN(link->plan.hello_ms, PATIENCE_FADE_MS),
+				 PATIENCE_FADE_MS);
+
+	link->patience_ms =
+		MAX(link->patience_ms - faded, MIN(late_ms * STALL_MARGIN, PATIENCE_MAX_MS));
 	if (link->heard && !link->alive)
 		link->missed++;
 	link->alive = false;
@@ -111,7 +120,8 @@ bool link_next_hello(struct link *link, struct hello *hello)
 	hello->flags |= flags;
 	hello->instance = link->instance;
 	hello->heard_instance = link->neighbour.instance;
-	hello->interval_ms = (uint16_t)interval_ms(link);
+	hello->interval_ms =
+		(uint16_t)MAX(interval_ms(link), link->patience_ms / link->plan.misses);
 	return true;
 }
 

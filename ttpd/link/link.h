@@ -2,7 +2,8 @@
  * One end of a cable: who is at the other, and whether it works. No I/O and no clock.
  *
  * Silence is counted in the owner's ticks, not in time. So a stall of this process, or of the
- * whole machine, costs one miss however long it lasts.
+ * whole machine, costs one miss however long it lasts. And a node that finds itself starved
+ * of time asks its neighbours to wait longer for it.
  */
 #pragma once
 
@@ -46,6 +47,7 @@ struct link {
 	bool alive;	 /* a frame has arrived since the last tick */
 	unsigned missed; /* ticks in a row without one */
 	unsigned ticks_since_hello;
+	unsigned patience_ms;  /* what we ask of the neighbour, because our ticks have come late */
 	unsigned extra_hellos; /* sent ahead of their time since the last tick */
 	bool hello_wanted;
 	uint8_t flags_sent;
@@ -56,8 +58,8 @@ void link_configure(struct link *link, const struct link_plan *plan, uint32_t in
 void link_set_carrier(struct link *link, bool carrier);
 /* Returns whether the neighbour said anything new. */
 bool link_hear(struct link *link, const struct hello *hello);
-/* Call every `hello_ms`, after reading the frames that wait. */
-void link_tick(struct link *link);
+/* Call every `hello_ms`, after reading the frames that wait, and say how late the call is. */
+void link_tick(struct link *link, uint64_t late_ms);
 
 /* Any frame is a sign of life. Returns whether that may have changed the condition. */
 static inline bool link_alive(struct link *link)

@@ -222,7 +222,7 @@ static void tick(struct ports *ports, uint64_t now)
 		struct port *port = &ports->port[number];
 		bool heard = port->link.heard;
 
-		link_tick(&port->link);
+		link_tick(&port->link, (now - ports->next_tick) / MSEC);
 		ports->news |= heard != port->link.heard;
 		port->announcer.answers = 0;
 		if (new_period) {

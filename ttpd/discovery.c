@@ -46,7 +46,7 @@ static void advertise(struct discovery *discovery, unsigned number, uint16_t ttl
 					.sll_ifindex = (int)discovery->port[number].ifindex,
 					.sll_halen = MAC_SIZE,
 					.sll_addr = { 0x01, 0x80, 0xc2, 0x00, 0x00, 0x0e } };
-	struct lldp lldp = { .ttl_s = ttl_s };
+	struct lldp lldp = { .ttl_s = ttl_s, .is_switch = tables->is_switch };
 	uint8_t body[LLDP_SIZE_MAX] = { 0 };
 
 	if (tables->quiet)
@@ -58,7 +58,7 @@ static void advertise(struct discovery *discovery, unsigned number, uint16_t ttl
 	memcpy(lldp.chassis, lldp.system, sizeof(lldp.chassis));
 	snprintf(lldp.port, sizeof(lldp.port), "%s", tables->port[number].name);
 
-	size_t length = lldp_encode(&lldp, tables->is_switch, body);
+	size_t length = lldp_encode(&lldp, body);
 
 	sendto(discovery->socket, body, MAX(length, BODY_MIN), 0, (const struct sockaddr *)&to,
 	       sizeof(to));

@@ -79,18 +79,44 @@ static const char *role_name(bool is_switch)
 	return is_switch ? "switch" : "endpoint";
 }
 
+/*
+ * The switch that a cable ends at, if it should end at a ttpd and brings no hellos. A host's lldpd
+ * proves nothing: the right host may go by another name, and its ttpd may not have started.
+ */
+static const struct lldp *wrong_switch(const struct daemon *daemon, unsigned number,
+				       const struct port_status *status)
+{
+	const struct lldp *lldp = discovery_neighbour(daemon->discovery, number);
+	const char *expected = daemon->tables->port[number].link.node;
+	size_t length = strlen(expected);
+
+	if (status->condition != LINK_WAITING || status->heard || !lldp || !lldp->is_switch)
+		return NULL;
+	/* It may add a domain to its name. */
+	return !strncasecmp(lldp->system, expected, length) && strchr(".", lldp->system[length])
+		       ? NULL
+		       : lldp;
+}
+
 static void add_reason(struct json_object *row, const char *key, const struct daemon *daemon,
 		       unsigned number, const struct port_status *status)
 {
 	const struct interface *interface = &daemon->interfaces->port[number];
 	const struct link_plan *plan = &daemon->tables->port[number].link;
 	const struct hello *neighbour = &status->neighbour;
+	const struct lldp *lldp = wrong_switch(daemon, number, status);
 	char text[6 * HELLO_NAME_MAX];
 
 	if (!interface->nic) {
 		json_set_string(row, key, interface->problem[0] ? interface->problem : "opening");
 	} else if (!interface->link.up) {
 		json_set_string(row, key, "the interface is set down");
+	} else if (lldp) {
+		snprintf(text, sizeof(text),
+			 "the cable goes to %s port %s, and should go to %s port %s",
+			 lldp->system[0] ? lldp->system : lldp->chassis, lldp->port, plan->node,
+			 plan->port);
+		json_set_string(row, key, text);
 	} else if (status->condition == LINK_MISWIRED) {
 		snprintf(
 			text, sizeof(text),
@@ -112,8 +138,10 @@ static void add_state(struct json_object *row, const struct daemon *daemon, unsi
 	const struct nic *nic = daemon->interfaces->port[number].nic;
 	const struct lldp *lldp = discovery_neighbour(daemon->discovery, number);
 	bool standby = status->condition == LINK_UP && !status->active;
+	enum link_condition condition =
+		wrong_switch(daemon, number, status) ? LINK_MISWIRED : status->condition;
 
-	json_set_string(row, "state", standby ? "standby" : conditions[status->condition].state);
+	json_set_string(row, "state", standby ? "standby" : conditions[condition].state);
 	json_set_string(row, "mode", nic ? nic_mode_name(nic->mode) : "closed");
 	if (lldp) {
 		struct json_object *seen = json_set_object(row, "lldp");

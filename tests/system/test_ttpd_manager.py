@@ -242,6 +242,18 @@ def test_swapped_cables_are_miswired_carry_nothing_and_heal(net):
     wait_state(a, "up", "p1")
 
 
+def test_a_cable_that_ends_at_a_commodity_switch_instead_is_miswired(net):
+    start_manager(net, net.local, pair_fabric())
+    near, far = cabled_hosts(net)
+    start_node(net, near, "gpu1")
+    wait_state(near, "training")
+    far.raw("p0").send(bytes.fromhex("0180c200000e 020000000009 88cc 0207 04 020000000009")
+                       + b"\x04\x07\x05Eth1/7" + b"\x06\x02\x00\x78" + b"\x0a\x03tor"
+                       + b"\x0e\x04\x00\x04\x00\x04" + bytes(20))
+    assert "goes to tor port Eth1/7" in wait_state(near, "miswired")["problem"]
+    wait_for(lambda: "tor:Eth1/7" in net.local.cli("link", "show", "l1").stdout)
+
+
 def test_a_node_dials_over_mutual_tls_and_tries_each_manager(net):
     host = net.host("a")
     host.cli("cert", "init", "--ca", "ca")

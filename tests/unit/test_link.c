@@ -236,13 +236,14 @@ static void test_lldp_is_read_back_and_a_mac_reads_as_text(void **state UNUSED)
 		0x02, 7, 4, 0xaa, 0xbb, 0xcc, 0, 0,    1, 0x04, 3,   7, 'e', 0xff,
 		0x06, 2, 0, 120,  0xfe, 1,    0, 0x0a, 2, 's',	'w', 0, 0,
 	};
-	struct lldp sent = { "gpu1", "eth1", "gpu1", 120 }, read;
+	struct lldp sent = { "gpu1", "eth1", "gpu1", 120, true }, read;
 	uint8_t bytes[LLDP_SIZE_MAX];
 
-	assert_int_equal(lldp_decode(&read, bytes, lldp_encode(&sent, false, bytes)), 0);
+	assert_int_equal(lldp_decode(&read, bytes, lldp_encode(&sent, bytes)), 0);
 	assert_string_equal(read.system, "gpu1");
 	assert_string_equal(read.port, "eth1");
 	assert_int_equal(read.ttl_s, 120);
+	assert_true(read.is_switch);
 	assert_int_equal(lldp_decode(&read, from_switch, sizeof(from_switch)), 0);
 	assert_string_equal(read.chassis, "aa:bb:cc:00:00:01");
 	assert_string_equal(read.port, "e?");
@@ -253,9 +254,9 @@ static void test_lldp_is_read_back_and_a_mac_reads_as_text(void **state UNUSED)
 
 static void test_mangled_lldp_gives_only_printable_text(void **state UNUSED)
 {
-	struct lldp sent = { "chassis", "port", "system", 120 }, read;
+	struct lldp sent = { "chassis", "port", "system", 120, false }, read;
 	uint8_t good[LLDP_SIZE_MAX];
-	size_t length = lldp_encode(&sent, true, good);
+	size_t length = lldp_encode(&sent, good);
 	uint8_t *bytes = malloc(length);
 	uint64_t seed = 1;
 

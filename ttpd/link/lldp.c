@@ -49,9 +49,9 @@ static uint8_t *put_identifier(uint8_t *at, unsigned type, uint8_t subtype, cons
 	return mempcpy(put8(put_header(at, type, 1 + strlen(text)), subtype), text, strlen(text));
 }
 
-size_t lldp_encode(const struct lldp *lldp, bool is_switch, uint8_t *bytes)
+size_t lldp_encode(const struct lldp *lldp, uint8_t *bytes)
 {
-	uint16_t capability = is_switch ? CAPABILITY_BRIDGE : CAPABILITY_STATION;
+	uint16_t capability = lldp->is_switch ? CAPABILITY_BRIDGE : CAPABILITY_STATION;
 	uint8_t *at = put_identifier(bytes, TLV_CHASSIS, CHASSIS_LOCAL, lldp->chassis);
 
 	at = put_identifier(at, TLV_PORT, PORT_INTERFACE_NAME, lldp->port);
@@ -106,6 +106,8 @@ int lldp_decode(struct lldp *lldp, const uint8_t *bytes, size_t length)
 			lldp->ttl_s = read16(&value);
 		else if (type == TLV_SYSTEM_NAME)
 			hello_copy_name(lldp->system, value.at, value.left);
+		else if (type == TLV_CAPABILITIES && value.left == 4)
+			lldp->is_switch = get16(value.at + 2) & CAPABILITY_BRIDGE;
 		if (value.failed)
 			return -EBADMSG;
 	}

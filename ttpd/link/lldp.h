@@ -10,9 +10,10 @@
 struct lldp {
 	char chassis[HELLO_NAME_MAX + 1], port[HELLO_NAME_MAX + 1], system[HELLO_NAME_MAX + 1];
 	uint16_t ttl_s; /* 0: the sender is leaving */
+	bool is_switch;
 };
 
 /* Writes what follows the ethertype, up to LLDP_SIZE_MAX bytes, and returns how many. */
-size_t lldp_encode(const struct lldp *lldp, bool is_switch, uint8_t *bytes);
+size_t lldp_encode(const struct lldp *lldp, uint8_t *bytes);
 /* Returns 0 or -EBADMSG. */
 int lldp_decode(struct lldp *lldp, const uint8_t *bytes, size_t length);

@@ -75,6 +75,7 @@ int manager_open(const struct cli *cli, struct client *client)
 		.user = setting(cli_option(cli, "user"), "TTP_USER"),
 	};
 
+	*client = (struct client){ 0 };
 	if (!remote.url && (cli_option(cli, "tls") || cli_option(cli, "user")))
 		return cli_error("--tls and --user go with --server URL");
 	if (remote.url && remote.user) {

@@ -15,10 +15,10 @@
 	}
 
 /* Declares `item`. A list that is absent is empty. */
-#define json_for_each(item, list)                                                                 \
-	for (size_t item##_at = 0; item##_at < reply_length(list); item##_at++)                   \
-		for (struct json_object *item = json_object_array_get_idx(list, item##_at); item; \
-		     (item) = NULL)
+#define json_for_each(item, list)                                                              \
+	for (size_t item##_at = 0; item##_at < reply_length(list); item##_at++)                \
+		for (struct json_object * (item) = json_object_array_get_idx(list, item##_at); \
+		     item; (item) = NULL)
 
 static inline struct json_object *member_of(struct json_object *object, const char *key)
 {

@@ -113,9 +113,9 @@ static double weight_of(const char *accept, const char *const types[])
 static bool negotiate(struct restconf_call *call)
 {
 	static const char *const xml_bodies[] = { MEDIA_DATA "+xml", MEDIA_PATCH "+xml", NULL };
-	static const char *const json_types[] = { MEDIA_DATA "+json", "application/json",
+	static const char *const json_types[] = { (MEDIA_DATA "+json"), "application/json",
 						  "application/*", "*/*", NULL };
-	static const char *const xml_types[] = { MEDIA_DATA "+xml", "application/xml",
+	static const char *const xml_types[] = { (MEDIA_DATA "+xml"), "application/xml",
 						 "application/*", "*/*", NULL };
 	const char *accept = call_header(call, "Accept");
 

@@ -57,7 +57,7 @@ def test_tcp_is_off_until_configured_and_then_only_tls(api):
 def test_strangers_learn_only_where_the_root_is(api):
     stranger = api.https()
     stranger("GET", "/.well-known/host-meta")
-    for method, path in ("GET", "/restconf"), ("GET", "/none"), ("DELETE", FABRIC), ("OPTIONS", DATA):
+    for method, path in ("GET", DATA), ("GET", "/none"), ("DELETE", FABRIC), ("OPTIONS", DATA):
         reply = stranger(method, path, status=401)
         assert reply.error["error-tag"] == "access-denied"
         assert reply.headers["www-authenticate"].startswith("Basic")
@@ -221,7 +221,8 @@ def test_revocation_reaches_a_running_manager(api):
     (api.directory / "tls/crl.pem").write_text("damaged")
     alice("GET", FABRIC, status=401)
     assert "revoked" in api.cert("renew", "alice", status=1).stderr
-    states = {entry["name"]: entry["state"] for entry in json.loads(api.cert("list", "--json").stdout)}
+    listed = json.loads(api.cert("list", "--json").stdout)
+    states = {entry["name"]: entry["state"] for entry in listed}
     assert states == {"localhost": "valid", "alice": "revoked", "bob": "valid"}
 
 

@@ -39,7 +39,8 @@ class Session(http.client.HTTPConnection):
         self.sock.settimeout(60)
 
     def ask(self, method, path, body=None, headers=()):
-        self.request(method, path, body and json.dumps(body), {"Content-Type": JSON, **dict(headers)})
+        self.request(method, path, body and json.dumps(body),
+                     {"Content-Type": JSON, **dict(headers)})
         reply = self.getresponse()
         reply.body = reply.read()
         return reply

@@ -81,7 +81,8 @@ def test_colour_only_on_a_terminal(manager, nodes):
 
 @pytest.mark.parametrize("words, meant", [
     ("link show L10", "l10"), ("pod add trian gpu4", "train"), ("pod add train gup4", "gpu4"),
-    ("trace gpu1 GPU2", "gpu2"), ("node remove gup5", "gpu5"), ("link add x gup4:p9 sw1:p9", "gpu4")])
+    ("trace gpu1 GPU2", "gpu2"), ("node remove gup5", "gpu5"),
+    ("link add x gup4:p9 sw1:p9", "gpu4")])
 def test_a_mistyped_name_gets_a_suggestion(manager, words, meant):
     assert f"did you mean '{meant}'" in manager.cli(*words.split(), status=1).stderr
     assert manager.json("status")["revision"] == 1
@@ -188,9 +189,11 @@ def test_diff_apply_history_and_rollback(manager, nodes):
     assert re.search(r"2 .* root \(unix\) +config-apply", manager.cli("config", "history").stdout)
     assert "+ link l1" in manager.cli("config", "rollback", "--dry-run").stdout
     manager.cli("config", "rollback")
-    assert json.loads(manager.cli("config", "show").stdout) != wanted
+    assert json.loads(manager.cli("config", "show").stdout)["ttp-fabric:fabric"]["node"] == \
+        first["ttp-fabric:fabric"]["node"]
     manager.cli("config", "rollback", "2")
-    assert [entry["revision"] for entry in manager.json("config", "history", "--count", "2")] == [3, 4]
+    history = manager.json("config", "history", "--count", "2")
+    assert [entry["revision"] for entry in history] == [3, 4]
     assert not manager.json("config", "diff", path)["changed"]
     manager.cli("config", "rollback", "99", status=1)
     manager.cli("config", "rollback", "-1", status=2)

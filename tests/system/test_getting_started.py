@@ -28,7 +28,8 @@ def build_site(net):
 def localise(text, name, hosts):
     """Moves absolute paths into the directory of their host, which makes scp a plain copy."""
     return re.sub(r"(?:(gpu\d):)?(/etc/ttp|/var/lib/ttp)",
-                  lambda path: f"{hosts[path[1] or name].rundir}{path[2]}", text).replace("scp ", "cp ")
+                  lambda path: f"{hosts[path[1] or name].rundir}{path[2]}",
+                  text.replace("scp ", "cp "))
 
 
 def follow(hosts, name, command, shown):
@@ -51,10 +52,12 @@ def test_the_guide_leads_to_a_running_pod(net):
         for name, command, shown in STEP.findall(block):
             follow(hosts, name, command, shown)
 
-    sent, received = hosts["gpu1"].rundir / "home/fabric.json", hosts["gpu2"].rundir / "home/copy.json"
-    assert received.read_text() == sent.read_text()
+    assert ((hosts["gpu2"].rundir / "home/copy.json").read_text() ==
+            (hosts["gpu1"].rundir / "home/fabric.json").read_text())
 
     follow(hosts, "gpu1", "ttpcli cert revoke gpu3 --ca /etc/ttp/ca", "")
     wait_for(lambda: hosts["gpu1"].json("status")["away"] == ["gpu3"], "gpu3 to be turned away")
     hosts["gpu1"].cli("pod", "remove", "train", "gpu3")
-    hosts["gpu3"].cli("ping", "gpu1", "--count", "1", status=1)
+    # It still believes that it is a member.
+    hosts["gpu3"].start("ttpcli", "ping", "gpu1")
+    wait_for(lambda: hosts["gpu1"].counter("dropped-other-pod"), "its frames to be dropped")

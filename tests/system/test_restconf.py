@@ -61,7 +61,7 @@ def test_downloaded_modules_validate_the_data(api, curl):
             assert reply.headers["content-type"] == "application/yang"
             assert reply.text.startswith(f"module {module['name']} {{")
     api.write("ttp-fabric.yang", curl("GET", "/restconf/yang/ttp-fabric.yang").text)
-    api.write("data.xml", curl("GET", FABRIC, Accept=XML).text + curl("GET", STATE, Accept=XML).text)
+    api.write("data.xml", "".join(curl("GET", path, Accept=XML).text for path in (FABRIC, STATE)))
     api.host.run("yanglint", "ttp-fabric.yang", "data.xml")
     curl("GET", "/restconf/yang/nothing.yang", status=404)
 
@@ -100,8 +100,9 @@ def test_head_has_the_headers_of_get_and_no_body(api, curl):
 
 @pytest.mark.parametrize("path, methods", [
     (FABRIC, "GET HEAD POST PUT PATCH DELETE"), (FABRIC + "/mtu", "GET HEAD PUT PATCH DELETE"),
-    (DATA, "GET HEAD POST PUT PATCH"), (STATE, "GET HEAD"), (FABRIC + "/pod=train/name", "GET HEAD"),
-    (OPERATIONS + "trace", "POST"), ("/restconf", "GET HEAD")])
+    (DATA, "GET HEAD POST PUT PATCH"), (STATE, "GET HEAD"),
+    (FABRIC + "/pod=train/name", "GET HEAD"), (OPERATIONS + "trace", "POST"),
+    ("/restconf", "GET HEAD")])
 def test_options_lists_the_methods_and_others_get_405(curl, path, methods):
     headers = curl("OPTIONS", path).headers
     assert set(headers["allow"].split(", ")) == {"OPTIONS", *methods.split()}
@@ -128,7 +129,8 @@ def test_depth_and_fields(curl):
     assert set(chosen) == {"link", "pod"}
     assert chosen["link"][1] == {"name": "l2", "a": {"port": "p0"},
                                  "b": {"node": "sw1", "port": "p1"}}
-    assert curl.get(FABRIC + "/link=l1?fields=a/port&depth=1") == [{"name": "l1", "a": {"port": "p0"}}]
+    assert curl.get(FABRIC + "/link=l1?fields=a/port&depth=1") == [
+        {"name": "l1", "a": {"port": "p0"}}]
     assert curl.get(DATA + "?fields=ttp-fabric:state/name") == {
         "ttp-fabric:state": {"name": SEED["ttp-fabric:fabric"]["name"]}}
 
@@ -220,7 +222,8 @@ def test_a_file_from_windows_is_a_good_body(curl, encoding):
     ("POST", "", None, 400, "malformed-message", "needs a body"),
     ("POST", "", '{"ttp-fabric:mtu":\n', 400, "malformed-message", "line"),
     ("POST", "", '{"ttp-fabric:mtu": 2000} x', 400, "malformed-message", "line 1"),
-    ("POST", "", '{"ttp-fabric:mtu": 2000, "ttp-fabric:mtu": 2001}', 400, "malformed-message", "mtu"),
+    ("POST", "", '{"ttp-fabric:mtu": 2000, "ttp-fabric:mtu": 2001}', 400, "malformed-message",
+     "mtu"),
     ("POST", "", '{"ttp-fabric:mtu": 2000, "mtu": 2001}', 400, "invalid-value", "twice"),
     ("POST", "", {}, 400, "invalid-value", "exactly one"),
     ("POST", "", {"ttp-fabric:pod": [{"name": "a"}, {"name": "b"}]}, 400, "invalid-value",
@@ -260,7 +263,8 @@ def test_media_types(curl):
     curl("POST", FABRIC, pod("a"), 201, JSON + "; charset=utf-8")
     curl("GET", FABRIC, status=406, Accept="text/html")
     curl("GET", FABRIC + "/node", status=400, Accept=XML)
-    for accept, chosen in [("", JSON), (f"{JSON};q=0.2, {XML};q=0.9", XML), (f"{JSON};q=0, */*", XML)]:
+    for accept, chosen in [("", JSON), (f"{JSON};q=0.2, {XML};q=0.9", XML),
+                           (f"{JSON};q=0, */*", XML)]:
         assert curl("GET", FABRIC, Accept=accept).headers["content-type"] == chosen
 
 
@@ -276,7 +280,8 @@ def test_conditional_requests(curl):
     assert etag != newer == curl("GET", FABRIC, If_None_Match=etag).headers["etag"]
     stale = curl("POST", FABRIC, pod("b"), 412, If_Match=etag)
     assert (stale.error["error-tag"], stale.headers["etag"]) == ("operation-failed", newer)
-    curl("DELETE", FABRIC + "/pod=a", status=412, If_Unmodified_Since="Thu, 01 Jan 1998 00:00:00 GMT")
+    curl("DELETE", FABRIC + "/pod=a", status=412,
+         If_Unmodified_Since="Thu, 01 Jan 1998 00:00:00 GMT")
     curl("PUT", FABRIC + "/pod=a", pod("a"), 412, If_None_Match="*")
     curl("PUT", FABRIC + "/pod=b", pod("b"), 412, If_Match="*")
     assert names(curl, "pod") == ["a", "train"]

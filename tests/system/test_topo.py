@@ -117,7 +117,8 @@ def test_discovery_behind_commodity_switches(net):
             "p1": {"state": "down"}}).served()
     fabric = topo(manager, "discover")
     assert cables(fabric) == {"a:p0 tor-1.example:Ethernet-1/1", "b:p0 tor-1.example:2"}
-    assert fabric["node"][2] == {"name": "tor-1.example", "id": 2, "role": "switch", "managed": False}
+    assert fabric["node"][2] == {"name": "tor-1.example", "id": 2,
+                                 "role": "switch", "managed": False}
     assert "b:p1 sees no neighbour" in manager.cli("topo", "discover").stderr
 
 

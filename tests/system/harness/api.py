@@ -81,8 +81,8 @@ class Curl:
         """Each edit is (operation, target) or (operation, target, value)."""
         listed = [dict(zip(("edit-id", "operation", "target", "value"), (f"e{number}", *edit)))
                   for number, edit in enumerate(edits, 1)]
-        return self("PATCH", path, {"ietf-yang-patch:yang-patch": {"patch-id": "p", "edit": listed}},
-                    status, "application/yang-patch+json")
+        body = {"ietf-yang-patch:yang-patch": {"patch-id": "p", "edit": listed}}
+        return self("PATCH", path, body, status, "application/yang-patch+json")
 
     def stream(self, encoding="json"):
         """Returns curl's Process once the event stream is open."""

@@ -10,14 +10,16 @@
 
 /* Long enough to hear from both ends, and from all neighbours of a dead switch. */
 #define REROUTE_DELAY_MS 2
-#define SAVE_DELAY_MS	 100
-#define RETRY_DELAY_MS	 5000
+/* Links that are coming up are not urgent, and at a cold start thousands do so at once. */
+#define CALM_DELAY_MS  200
+#define SAVE_DELAY_MS  100
+#define RETRY_DELAY_MS 5000
 /* A JSON object with a member for each link that routes avoid. */
 #define AVOIDED_RECORD "avoided-links"
 
 struct links {
 	struct link_status *statuses;
-	struct event *reroute, *save;
+	struct event *reroute, *reroute_calmly, *save;
 	bool routes_stale;
 	struct store_write write;
 	struct json_object *saving; /* what it writes, or NULL */
@@ -183,7 +185,10 @@ void links_review(struct manager *manager, const struct fabric_link *link)
 		return;
 	status->usable = usable;
 	links->routes_stale = true;
-	timer_ensure(links->reroute, REROUTE_DELAY_MS);
+	if (state > LINK_TRAINING)
+		timer_ensure(links->reroute, REROUTE_DELAY_MS);
+	else
+		timer_ensure(links->reroute_calmly, CALM_DELAY_MS);
 	timer_ensure(links->save, SAVE_DELAY_MS);
 }
 
@@ -214,7 +219,7 @@ void links_settle(struct manager *manager)
 		return;
 	if (compute_live_routes(manager)) {
 		log_error("out of memory: routes do not avoid the links that are down");
-		timer_ensure(manager->links->reroute, RETRY_DELAY_MS);
+		timer_ensure(manager->links->reroute_calmly, RETRY_DELAY_MS);
 		return;
 	}
 	manager->links->routes_stale = false;
@@ -284,8 +289,9 @@ int links_open(struct manager *manager)
 		return -ENOMEM;
 	links->statuses = calloc(manager->plan.fabric->link_count + 1, sizeof(*links->statuses));
 	links->reroute = evtimer_new(manager->base, on_reroute, manager);
+	links->reroute_calmly = evtimer_new(manager->base, on_reroute, manager);
 	links->save = evtimer_new(manager->base, on_save, manager);
-	if (!links->statuses || !links->reroute || !links->save)
+	if (!links->statuses || !links->reroute || !links->reroute_calmly || !links->save)
 		return -ENOMEM;
 	restore(manager);
 	return compute_live_routes(manager);
@@ -304,6 +310,8 @@ void links_close(struct manager *manager)
 		event_free(links->save);
 	if (links->reroute)
 		event_free(links->reroute);
+	if (links->reroute_calmly)
+		event_free(links->reroute_calmly);
 	free(links->statuses);
 	free(links);
 }

@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Optional
 
 from ..results import Figure, Json, Row, Target
 from ..testbed import Bench, BenchError, star
@@ -38,19 +38,34 @@ def fabric_of(endpoints: int, pods: int, planes: int) -> Json:
     return fabric
 
 
-def operate(rundir: Path, name: str, arguments: Json) -> Json:
-    """Calls an operation, and makes sure that it has reached every node."""
+def request(rundir: Path, path: str, body: Optional[Json] = None) -> Json:
     with contextlib.closing(http.client.HTTPConnection("localhost")) as connection:
         connection.sock = socket.socket(socket.AF_UNIX)
         connection.sock.connect(str(rundir / "fabricmgr.sock"))
-        connection.request("POST", f"/restconf/operations/ttp-fabric:{name}",
-                           json.dumps({"ttp-fabric:input": arguments}).encode(),
+        connection.request("POST" if body else "GET", f"/restconf/{path}",
+                           json.dumps(body).encode() if body else None,
                            {"Content-Type": "application/yang-data+json"})
-        reply = json.load(connection.getresponse())
+        reply: Json = json.load(connection.getresponse())
+    return reply
+
+
+def operate(rundir: Path, name: str, arguments: Json) -> Json:
+    """Calls an operation, and makes sure that it has reached every node."""
+    reply = request(rundir, f"operations/ttp-fabric:{name}", {"ttp-fabric:input": arguments})
     output: Json = reply.get("ttp-fabric:output", {})
     if not output or {"late", "away", "unenforced"} & output.keys():
         raise BenchError(f"{name}: {str(reply)[:300]}")
     return output
+
+
+def await_routes(rundir: Path) -> None:
+    """Routes may change again while the nodes report their links."""
+    deadline = time.monotonic() + 60
+    while any(node["behind"] for node in
+              request(rundir, "data/ttp-fabric:state/node")["ttp-fabric:node"]):
+        if time.monotonic() > deadline:
+            raise BenchError("nodes are still behind after a minute")
+        time.sleep(0.02)
 
 
 def time_moves(rundir: Path) -> list[float]:
@@ -102,6 +117,7 @@ def measure(bench: Bench, endpoints: int) -> Json:
                         errors=subprocess.DEVNULL)
         expect("Served")
         operate(rundir, "wait", {})
+        await_routes(rundir)
         load = time.monotonic() - started
         moves = time_moves(rundir)
         memory = peak_mib(manager.pid)

@@ -15,7 +15,8 @@ SELF = {"fabric": "f", "name": "gpu1", "id": 1, "role": "endpoint", "pod": "trai
 PORT = {"index": 0, "link": "l1", "bundle": 2,
         "neighbour": {"name": "dev", "id": 2, "port": "p0", "role": "endpoint", "managed": False}}
 TABLES = {"node": {"self": SELF}, "ports": {"p0": PORT},
-          "routes": {"2": {"hops": [{"port": "p0"}]}}, "peers": {"2": {"name": "dev", "managed": False}}}
+          "routes": {"2": {"hops": [{"port": "p0"}]}},
+          "peers": {"2": {"name": "dev", "managed": False}}}
 
 
 class StandInManager:

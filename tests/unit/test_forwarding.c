@@ -220,6 +220,47 @@ static void test_a_route_has_as_few_paths_as_cover_its_ways(void **state UNUSED)
 	assert_int_equal(path_map_of(&map, 3, NOW)->route.paths, 0xaaaa);
 }
 
+static void test_more_ways_than_paths_still_cover_every_port_at_both_ends(void **state UNUSED)
+{
+	unsigned far_ports = 0, on_a = 0;
+
+	load(endpoint);
+
+	struct destination *wide = tables_find(tables, 5);
+
+	wide->ports = tables->ports;
+	wide->ways = calloc(18, sizeof(struct way));
+	for (unsigned i = 0; i < 18; i++)
+		wide->ways[wide->way_count++] = (struct way){ i / 9, mac_of_port(5, i % 9) };
+
+	const struct peer_paths *peer = path_map_of(&map, 5, NOW);
+
+	assert_int_equal(peer->route.paths, 0xffff);
+	for (unsigned path = 0; path < WIRE_PATHS; path++) {
+		far_ports |= 1u << get16(peer->ways[path].mac.bytes + 1);
+		on_a += peer->ways[path].port == A;
+	}
+	assert_int_equal(far_ports, 0x1ff);
+	assert_int_equal(on_a, 8);
+}
+
+static void test_a_peer_that_has_rejoined_counts_as_gone_once(void **state UNUSED)
+{
+	load(endpoint);
+
+	struct tables *former = tables;
+
+	load(endpoint);
+	tables_find(tables, 2)->membership++;
+	map.former = former;
+	assert_int_equal(path_map_of(&map, 2, NOW)->error, -EACCES);
+	assert_int_equal(path_map_of(&map, 3, NOW)->error, 0);
+	map.former = NULL;
+	path_map_invalidate(&map);
+	assert_int_equal(path_map_of(&map, 2, NOW)->error, 0);
+	tables_free(former);
+}
+
 static void test_silent_ports_serve_when_nothing_else_does(void **state UNUSED)
 {
 	load(endpoint);
@@ -319,6 +360,10 @@ int main(void)
 		cmocka_unit_test_teardown(test_a_lost_hop_moves_only_its_own_paths, unload),
 		cmocka_unit_test_teardown(test_an_endpoint_admits_only_its_pod, unload),
 		cmocka_unit_test_teardown(test_a_route_has_as_few_paths_as_cover_its_ways, unload),
+		cmocka_unit_test_teardown(
+			test_more_ways_than_paths_still_cover_every_port_at_both_ends, unload),
+		cmocka_unit_test_teardown(test_a_peer_that_has_rejoined_counts_as_gone_once,
+					  unload),
 		cmocka_unit_test_teardown(test_silent_ports_serve_when_nothing_else_does, unload),
 		cmocka_unit_test_teardown(
 			test_a_standalone_node_floods_until_it_learns_and_after_it_forgets, unload),

@@ -1,7 +1,8 @@
 /*
  * Finds a node or list entry that a body has twice. Unvalidated, libyang lets those through, and
  * its time grows with the square of their number; so this runs first, on the plain JSON or XML.
- * Whatever else is wrong with the body is left to libyang.
+ * It also refuses annotations, some of which crash libyang 2.1. Whatever else is wrong with the
+ * body is left to libyang.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -74,8 +75,16 @@ static char *identify(struct part part, const struct lysc_node *schema)
 	return text;
 }
 
+static int refuse_annotation(struct part part)
+{
+	return fault_set(part.body->fault, RESTCONF_UNKNOWN_ELEMENT,
+			 "a body may hold no annotations: no \"@\" members, and no XML attributes");
+}
+
 static int check_node(struct part part, const struct lysc_node *schema, struct json_object *counts)
 {
+	if (part.xml && part.xml->properties)
+		return refuse_annotation(part);
 	if (!schema || (schema->nodetype == LYS_LIST && (schema->flags & LYS_KEYLESS)))
 		return schema ? part_refuse_repeats(part, schema) : 0;
 
@@ -102,6 +111,8 @@ static int check_members(struct part part, const struct lysc_node *parent,
 			path_child(part.body->yang, parent, name, strlen(name));
 		struct part child = { .body = part.body, .json = value };
 
+		if (strchr(name, '@'))
+			return refuse_annotation(part);
 		if (!json_object_is_type(value, json_type_array)) {
 			if (check_node(child, schema, counts))
 				return -EINVAL;

@@ -225,6 +225,7 @@ def test_a_file_from_windows_is_a_good_body(curl, encoding):
     ("POST", "", '{"ttp-fabric:mtu": 2000, "ttp-fabric:mtu": 2001}', 400, "malformed-message",
      "mtu"),
     ("POST", "", '{"ttp-fabric:mtu": 2000, "mtu": 2001}', 400, "invalid-value", "twice"),
+    ("PATCH", "/link=l1", {"@name": {"yang:insert": "first"}}, 400, "unknown-element", "annot"),
     ("POST", "", {}, 400, "invalid-value", "exactly one"),
     ("POST", "", {"ttp-fabric:pod": [{"name": "a"}, {"name": "b"}]}, 400, "invalid-value",
      "exactly one"),
@@ -250,6 +251,7 @@ def test_refusals_name_the_cause_and_change_nothing(curl, method, path, body, st
 @pytest.mark.parametrize("body, words", [
     (f'<pod xmlns="{NS}"><name>a</name>', "line 1"),
     (f'<!DOCTYPE pod [<!ENTITY e "a">]><pod xmlns="{NS}"><name>&e;</name></pod>', "DOCTYPE"),
+    (f'<pod xmlns="{NS}" colour="red"><name>a</name></pod>', "annotations"),
     ("<pod><name>a</name></pod>", "namespace"),
     (f'<pod xmlns="{NS}"><name>a</name><owner>x</owner><owner>y</owner></pod>', "twice"),
 ])

@@ -220,7 +220,7 @@ static void touch_changed_pods(struct manager *manager, const struct fabric *one
 			struct node *node = nodes_find(manager, pod->members[i]->name);
 
 			if (node)
-				node_touch(manager, node, SLICE_ALL & ~(1u << SLICE_PORTS));
+				node_touch(manager, node, SLICE_POD);
 		}
 	}
 }

@@ -33,6 +33,7 @@ struct writer {
 	struct slice_row *rows;
 	uint32_t count;
 	size_t row_start;
+	uint32_t settled; /* rows of peers that have been members since this revision are right */
 };
 
 static bool grow(struct writer *w, size_t needed)
@@ -184,6 +185,16 @@ static uint32_t membership_of(const struct plan *plan, const struct fabric_node 
 	return plan->membership[node - plan->fabric->nodes];
 }
 
+/* In a pod of 1,024, making every row anew would take half a second for each move. */
+static bool keep_row(struct writer *w, const struct fabric_node *peer)
+{
+	if (!w->settled || membership_of(w->plan, peer) > w->settled || w->old == w->old_end ||
+	    get24(w->old->key + 1) != peer->id)
+		return false;
+	w->rows[w->count++] = *w->old++;
+	return true;
+}
+
 static void put_identity(struct writer *w, const struct fabric_node *node)
 {
 	put_string(w, "name", node->name);
@@ -326,7 +337,8 @@ static void write_routes(struct writer *w)
 		if (!fabric->by_id[i]->is_switch)
 			write_route(w, fabric->by_id[i]);
 	for (uint32_t i = 0; pod && i < pod->member_count; i++)
-		write_route(w, pod->members[i]);
+		if (!keep_row(w, pod->members[i]))
+			write_route(w, pod->members[i]);
 }
 
 static void write_peers(struct writer *w)
@@ -336,7 +348,7 @@ static void write_peers(struct writer *w)
 	for (uint32_t i = 0; pod && i < pod->member_count; i++) {
 		const struct fabric_node *peer = pod->members[i];
 
-		if (peer == w->node)
+		if (peer == w->node || keep_row(w, peer))
 			continue;
 		begin_row(w, NULL, peer->id);
 		put_string(w, "name", peer->name);
@@ -398,6 +410,15 @@ static void update_table(struct writer *w, struct slice *slice, enum slice_table
 	slice->counts[table] = w->count;
 }
 
+static uint32_t newest_membership(const struct plan *plan, const struct fabric_node *node)
+{
+	uint32_t newest = 0;
+
+	for (uint32_t i = 0; node && node->pod && i < node->pod->member_count; i++)
+		newest = MAX(newest, membership_of(plan, node->pod->members[i]));
+	return newest;
+}
+
 int slice_update(struct slice *slice, const struct plan *plan, const struct fabric_node *node,
 		 unsigned tables, const struct slice_stamp *stamp, char **message)
 {
@@ -415,10 +436,17 @@ int slice_update(struct slice *slice, const struct plan *plan, const struct fabr
 	put_uint(&w, "base", stamp->base);
 	open_member(&w, "tables", "{");
 	size_t unchanged = w.length;
+	bool stays = node && membership_of(plan, node) <= slice->newest_membership;
+	uint32_t settled = stays ? slice->newest_membership : 0;
 
-	for (unsigned table = 0; w.rows && table < SLICE_TABLE_COUNT; table++)
-		if (tables >> table & 1)
+	for (unsigned table = 0; w.rows && table < SLICE_TABLE_COUNT; table++) {
+		bool whole = tables >> table & 1;
+
+		w.settled = whole ? 0 : settled;
+		if (whole || ((tables & SLICE_POD) && table != SLICE_PORTS))
 			update_table(&w, slice, table);
+	}
+	slice->newest_membership = newest_membership(plan, node);
 	bool needed = w.length > unchanged || !stamp->base;
 
 	close_with(&w, "}}");

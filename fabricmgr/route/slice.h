@@ -29,10 +29,14 @@ enum slice_table {
 
 #define SLICE_ALL ((1u << SLICE_TABLE_COUNT) - 1)
 
+/* Only the members of its pod have changed, so the rows of those that stay need no look. */
+#define SLICE_POD (1u << SLICE_TABLE_COUNT)
+
 /* What a node was last sent: only a hash of each row. Zeroed, it is the empty slice. */
 struct slice {
 	struct slice_row *rows[SLICE_TABLE_COUNT];
 	uint32_t counts[SLICE_TABLE_COUNT];
+	uint32_t newest_membership;
 };
 
 struct slice_stamp {

@@ -1,6 +1,7 @@
 """Pods, apply, diff and rollback, and what nodes are sent for them."""
 
 import json
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -91,6 +92,20 @@ def test_a_change_reaches_only_those_it_concerns_and_before_it_returns(manager):
     for name, node in nodes.items():
         assert node.tables == \
             json.loads(manager.api.call("config-slice", node=name)["file"])["tables"]
+
+
+def test_deltas_add_up_after_random_moves_that_a_slow_node_gets_as_one(manager):
+    api, nodes, choices = manager.api, manager.nodes(), random.Random(1)
+    for _ in range(12):
+        slow = nodes[f"gpu{choices.randint(1, 6)}"]
+        slow.running.clear()
+        for _ in range(5):
+            api.call("pod-move", pod=choices.choice(["train", "infer"]), timeout_ms=0,
+                     node=[f"gpu{number}" for number in choices.sample(range(1, 7), 2)])
+        slow.running.set()
+        api.call("wait")
+        for name, node in nodes.items():
+            assert node.tables == json.loads(api.call("config-slice", node=name)["file"])["tables"]
 
 
 def test_a_node_that_was_away_learns_that_its_pod_was_made_anew(manager):

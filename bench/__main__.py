@@ -91,6 +91,10 @@ def main() -> int:
           file=table)
     measure(bench, modules, report, table)
 
+    report.update({"runs-repeated": bench.repeated, "runs-disturbed": bench.disturbed})
+    if bench.repeated:
+        print(f"\nThe hypervisor took CPU time away: {bench.repeated} run(s) were made again, and "
+              f"{bench.disturbed} stayed disturbed.", file=table)
     text, path = json.dumps(report, indent=1), given.output or bench.build / "bench.json"
     path.write_text(text + "\n")
     targets = [row for row in report["rows"] if row["target"]]

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Iterator, Optional
@@ -15,11 +16,18 @@ from .results import Json
 Measurement = Callable[[], Json]
 
 COMMAND_TIMEOUT = 120
+STOLEN_MAX = 0.03  # of a core
+ATTEMPTS = 3
 _serial = itertools.count()
 
 
 class BenchError(Exception):
     """A measurement could not be taken."""
+
+
+def stolen_seconds() -> float:
+    """How long a hypervisor has kept this machine's cores waiting."""
+    return int(Path("/proc/stat").read_text().split(maxsplit=9)[8]) / os.sysconf("SC_CLK_TCK")
 
 
 def run_program(*argv: object, env: Optional[dict[str, str]] = None,
@@ -117,6 +125,8 @@ class Bench:
     seconds: float  # of one measurement; a scenario that needs longer takes a multiple
     quick: bool  # leave out contenders that no target needs, and whatever is slow
     selection: list[str]  # names of rows, or their first words; empty for all
+    repeated: int = 0  # runs made again
+    disturbed: int = 0  # runs that no attempt left in peace
 
     def wants(self, *rows: str) -> bool:
         """Whether any of these rows was asked for."""
@@ -128,8 +138,23 @@ class Bench:
         results: dict[str, list[Json]] = {name: [] for name in contenders}
         for _ in range(self.runs):
             for name, measure in contenders.items():
-                results[name].append(measure())
+                results[name].append(self._undisturbed(measure))
         return results
+
+    def _undisturbed(self, measure: Measurement) -> Json:
+        """A virtual machine is not idle while its host takes the cores away.
+
+        Such a run is made again. The choice never looks at the result.
+        """
+        attempts: list[tuple[float, Json]] = []
+        while len(attempts) < ATTEMPTS and (not attempts or attempts[-1][0] > STOLEN_MAX):
+            before, started = stolen_seconds(), time.monotonic()
+            result = measure()
+            attempts.append(((stolen_seconds() - before) / (time.monotonic() - started), result))
+        stolen, result = min(attempts, key=lambda attempt: attempt[0])
+        self.repeated += len(attempts) - 1
+        self.disturbed += stolen > STOLEN_MAX
+        return result
 
     @contextlib.contextmanager
     def lab(self, fabric: Json, direct: bool = False) -> Iterator[Lab]:

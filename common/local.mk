@@ -9,4 +9,5 @@ libcommon_a_SOURCES = \
 	common/pool.c common/pool.h \
 	common/rings.h \
 	common/rundir.h \
+	common/spin.h \
 	common/util.h

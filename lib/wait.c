@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -10,16 +9,6 @@
 
 #include "common/clock.h"
 #include "lib/internal.h"
-
-/* Waking a sleeper on another core takes some 50 us, so a shorter wait is better spent awake. */
-#define SPIN (100 * USEC)
-/* With a core to itself, a caller makes no system call for this long. */
-#define SPIN_ALONE (20 * USEC)
-/* A yield that takes longer than this has let another process run. */
-#define YIELD_ALONE (3 * USEC / 2)
-/* One that takes this long has met a process that does not yield back; then sleeping is quicker. */
-#define YIELD_LOST     (1 * MSEC)
-#define NO_SPIN_PERIOD (20 * MSEC)
 
 #define DAEMON_CHECK_INTERVAL (100 * MSEC)
 
@@ -95,27 +84,6 @@ static void drain(struct ttp_endpoint *endpoint, struct wait *wait)
 	endpoint->sleeper.signalled = false;
 }
 
-static void relax(void)
-{
-#if defined(__x86_64__)
-	__builtin_ia32_pause();
-#endif
-}
-
-static void spin(struct sleeper *sleeper, struct wait *wait, uint64_t now)
-{
-	if (!sleeper->shares_core && now + SPIN - wait->spin_until < SPIN_ALONE) {
-		relax();
-		return;
-	}
-	sched_yield();
-	uint64_t took = clock_now() - now;
-
-	sleeper->shares_core = took > YIELD_ALONE;
-	if (took > YIELD_LOST)
-		sleeper->no_spin_until = now + took + NO_SPIN_PERIOD;
-}
-
 static int sleep_until(struct ttp_endpoint *endpoint, struct wait *wait, uint64_t deadline,
 		       uint64_t now)
 {
@@ -126,7 +94,7 @@ static int sleep_until(struct ttp_endpoint *endpoint, struct wait *wait, uint64_
 		return -errno;
 	drain(endpoint, wait);
 	wait->armed = false;
-	wait->spin_until = 0;
+	wait->awake_since = 0;
 	return 0;
 }
 
@@ -156,8 +124,8 @@ static int pause_once(struct ttp_endpoint *endpoint, struct wait *wait)
 
 	if (!wait->started_at)
 		wait->started_at = now;
-	if (!wait->spin_until)
-		wait->spin_until = now + SPIN;
+	if (!wait->awake_since)
+		wait->awake_since = now;
 	uint64_t deadline =
 		wait->timeout_ms < 0 ? NEVER : wait->started_at + (uint64_t)wait->timeout_ms * MSEC;
 
@@ -165,9 +133,7 @@ static int pause_once(struct ttp_endpoint *endpoint, struct wait *wait)
 		return -ETIMEDOUT;
 	if (wait->armed)
 		return sleep_until(endpoint, wait, deadline, now);
-	if (now < wait->spin_until && now >= sleeper->no_spin_until) {
-		spin(sleeper, wait, now);
-	} else {
+	if (!spin(&sleeper->spinner, wait->awake_since, now)) {
 		/* One more attempt follows, in case the event came before the daemon saw this. */
 		arm(endpoint, events_wanted(endpoint, wait->events));
 		wait->armed = wait->drained = true;

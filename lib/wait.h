@@ -12,6 +12,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/spin.h"
+
 struct ttp_endpoint;
 
 struct sleeper {
@@ -19,8 +21,7 @@ struct sleeper {
 	unsigned armed;	 /* the events that the daemon will wake us for */
 	uint32_t daemon_woken;
 	uint64_t daemon_checked_at;
-	uint64_t no_spin_until;
-	bool shares_core;
+	struct spinner spinner;
 
 	/* Once ttp_fd() is called: an epoll descriptor over the socket and an eventfd of our own.
 	 */
@@ -33,7 +34,7 @@ struct sleeper {
 struct wait {
 	int timeout_ms;
 	unsigned events;
-	uint64_t started_at, spin_until; /* 0 until the first attempt has failed */
+	uint64_t started_at, awake_since; /* 0 until the first attempt has failed */
 	bool armed, drained;
 	uint32_t send_events;
 };

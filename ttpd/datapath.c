@@ -247,36 +247,39 @@ static bool flush(struct datapath *datapath, unsigned number)
 	return port_flush(&datapath->ports.port[number], datapath->now);
 }
 
-/* Serves the open ports from *first on. Next time, the first that had work will go last. */
-static inline bool in_turn(struct datapath *datapath, unsigned *first,
-			   bool (*serve)(struct datapath *, unsigned))
+static inline bool in_turn(struct datapath *datapath, bool (*serve)(struct datapath *, unsigned))
 {
 	uint64_t open = datapath->ports.open;
-	unsigned start = *first;
+	unsigned start = datapath->first_port;
 	bool busy = false;
 
-	for_each_bit(offset, open >> start | open << (PORTS_MAX - start) % PORTS_MAX) {
-		unsigned number = (start + (unsigned)offset) % PORTS_MAX;
-
-		if (serve(datapath, number) && !busy) {
-			busy = true;
-			*first = (number + 1) % PORTS_MAX;
-		}
-	}
+	for_each_bit(offset, open >> start | open << (PORTS_MAX - start) % PORTS_MAX)
+		busy |= serve(datapath, (start + (unsigned)offset) % PORTS_MAX);
 	return busy;
+}
+
+/* Senders go by delay, so a port that was always served last would get less than its share. */
+static void rotate_ports(struct datapath *datapath)
+{
+	uint64_t open = datapath->ports.open;
+	uint64_t later = open & ~UINT64_C(1) << datapath->first_port;
+
+	if (open)
+		datapath->first_port = (unsigned)__builtin_ctzll(later ? later : open);
 }
 
 bool datapath_turn(struct datapath *datapath, uint64_t now)
 {
 	datapath->now = now;
+	rotate_ports(datapath);
 
-	bool busy = in_turn(datapath, &datapath->first_read, receive);
+	bool busy = in_turn(datapath, receive);
 
 	if (unlikely(datapath->ports.stale || now >= datapath->ports.next_tick))
 		datapath_review(datapath);
 	if (datapath->endpoint)
 		busy |= endpoint_run(datapath->endpoint, now);
-	return in_turn(datapath, &datapath->first_flushed, flush) || busy;
+	return in_turn(datapath, flush) || busy;
 }
 
 uint64_t datapath_deadline(const struct datapath *datapath)

@@ -12,7 +12,7 @@ struct datapath {
 	uint64_t now;		   /* one reading of the clock serves a turn */
 	uint64_t next_ageing;
 	/* The ports before these go last, so that none always leads in a queue or under the cap. */
-	unsigned first_read, first_flushed;
+	unsigned first_port;
 
 	/* From the wire's reserve to its commit. */
 	struct {

@@ -5,15 +5,18 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/spin.h"
+
 struct idle {
-	uint64_t spin_until;
-	uint64_t crowded_until; /* giving way has proved slow, so sleep at once */
+	bool worked;
+	uint64_t since; /* the first turn with no work */
+	struct spinner spinner;
 };
 
 /* Call on the worker's own thread. */
 void idle_init(struct idle *idle);
-/* The turn that began at `now` had work. */
-void idle_worked(struct idle *idle, uint64_t now);
+/* A turn had work. */
+void idle_worked(struct idle *idle);
 /* It had none. Returns true, perhaps after giving way, for another turn; false to sleep. */
 bool idle_spin(struct idle *idle, uint64_t now);
 /* Until a descriptor is ready or the deadline has come. */

@@ -113,7 +113,7 @@ static void *run(void *argument)
 		if (unlikely(atomic_load_explicit(&worker->called, memory_order_acquire)))
 			serve_call(worker);
 		else if (busy)
-			idle_worked(&worker->idle, now);
+			idle_worked(&worker->idle);
 		else if (!idle_spin(&worker->idle, now))
 			sleep_until_needed(worker);
 	}

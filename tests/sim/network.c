@@ -224,8 +224,7 @@ void network_run_for(struct network *network, uint64_t duration)
 		struct sim_node *node = event.node;
 
 		network->now = event.at;
-		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): each frame is in the heap only once
-		 */
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a frame is queued only once */
 		if (event.frame && !event.frame->past_switch) {
 			cross_switch(network, node, event.frame);
 		} else if (event.frame) {

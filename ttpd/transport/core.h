@@ -23,7 +23,7 @@ struct transport {
 	struct list answering;
 	struct list ready[VC_COUNT];
 	uint32_t turn_left[VC_COUNT];
-	bool runnable;		/* a ready connection has not been found blocked yet */
+	bool runnable; /* a ready connection has not been found blocked yet */
 	/* The time, while a place is sought in a table that has no idle connection; else 0. */
 	uint64_t crowded_at;
 

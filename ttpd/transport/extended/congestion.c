@@ -16,6 +16,7 @@
 #define DRAINS_TO_BELIEVE 3
 
 #define TARGET_MAX (400 * USEC)
+#define SLACK_MAX  (1 * MSEC)
 #define TARGET_MIN (40 * USEC)
 /* Longer than the scheduler keeps a runnable process waiting. */
 #define STANDING_QUEUE	(12 * MSEC)
@@ -65,10 +66,13 @@ void congestion_count(struct congestion *cc, uint32_t acked, uint32_t lost)
  */
 static float cluster_target(const struct congestion *cc)
 {
-	uint64_t queue =
-		cc->lossy_rounds ? CLAMP(cc->queue_peak / 2, TARGET_MIN, TARGET_MAX) : TARGET_MAX;
+	uint64_t room = cc->lossy_rounds ? MAX(cc->queue_peak / 2, TARGET_MIN) : NEVER;
+	uint64_t queue = MIN(room, TARGET_MAX);
+	/* Where hosts or software switches are often late, a short queue would run dry. */
+	uint64_t slack = MIN(MIN(4 * cc->jitter, SLACK_MAX), room - queue);
+	float scale = 1 / sqrtf(cc->window);
 
-	return (float)queue * (0.75F + 1 / sqrtf(cc->window));
+	return (float)queue * (0.75F + scale) + (float)slack * fminf(0.5F + 2 * scale, 2);
 }
 
 static float long_path_target(const struct congestion *cc)
@@ -151,6 +155,7 @@ static void smooth(struct congestion *cc, uint64_t rtt)
 	uint64_t error = rtt > cc->rtt ? rtt - cc->rtt : cc->rtt - rtt;
 
 	cc->rtt_variation = (3 * cc->rtt_variation + error) / 4;
+	cc->jitter = (63 * cc->jitter + MIN(error, SLACK_MAX)) / 64;
 	cc->rtt = (7 * cc->rtt + rtt) / 8;
 }
 

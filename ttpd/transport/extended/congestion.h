@@ -16,6 +16,7 @@ struct congestion {
 	bool starting;
 
 	uint64_t rtt, rtt_variation; /* smoothed; 0 until measured */
+	uint64_t jitter;	     /* the variation, averaged over much longer */
 	uint64_t rtt_min;
 	uint8_t drains;			    /* halvings since it last fell */
 	uint64_t queue_peak, queue_peak_at; /* the most delay above rtt_min, lately */

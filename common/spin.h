@@ -14,7 +14,7 @@
 
 #include "common/clock.h"
 
-#define SPIN_TIME	 (100 * USEC)
+#define SPIN_TIME	 (70 * USEC)
 #define SPIN_ALONE	 (20 * USEC)
 #define SPIN_YIELD_ALONE (3 * USEC / 2) /* a longer yield has let another process run */
 #define SPIN_YIELD_LOST	 (1 * MSEC)

@@ -16,7 +16,7 @@
 #define DRAINS_TO_BELIEVE 3
 
 #define TARGET_MAX (400 * USEC)
-#define SLACK_MAX  (1 * MSEC)
+#define SLACK_MAX  (3 * MSEC / 2)
 #define TARGET_MIN (40 * USEC)
 /* Longer than the scheduler keeps a runnable process waiting. */
 #define STANDING_QUEUE	(12 * MSEC)
@@ -69,7 +69,7 @@ static float cluster_target(const struct congestion *cc)
 	uint64_t room = cc->lossy_rounds ? MAX(cc->queue_peak / 2, TARGET_MIN) : NEVER;
 	uint64_t queue = MIN(room, TARGET_MAX);
 	/* Where hosts or software switches are often late, a short queue would run dry. */
-	uint64_t slack = MIN(MIN(4 * cc->jitter, SLACK_MAX), room - queue);
+	uint64_t slack = MIN(MIN(8 * cc->jitter, SLACK_MAX), room - queue);
 	float scale = 1 / sqrtf(cc->window);
 
 	return (float)queue * (0.75F + scale) + (float)slack * fminf(0.5F + 2 * scale, 2);
@@ -139,6 +139,9 @@ static void end_round(struct congestion *cc, uint64_t now)
 	/* A large window is clocked by its acknowledgements; the pace only spreads its bursts. */
 	cc->pace_gap =
 		(uint64_t)(delay / cc->window / (cc->window < PACE_EXACT_UPTO ? 1.0F : 2.0F));
+	/* A crowd that lost its frames together must not come back together. */
+	if (cc->window < 1)
+		cc->pace_gap = cc->pace_gap / 2 + mix64(now) % (cc->pace_gap + 1);
 	cc->round_started_at = now;
 	cc->round_delay = NEVER;
 	cc->round_acked = cc->round_lost = 0;

@@ -5,9 +5,11 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
+#include "common/streams.h"
 
 int main(int argc, char **argv)
 {
+	streams_hold_closed();
 	/* Tables need the width of UTF-8 text; numbers stay the same in every locale. */
 	setlocale(LC_CTYPE, "");
 	int status = command_main(argc, argv);

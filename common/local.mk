@@ -10,4 +10,5 @@ libcommon_a_SOURCES = \
 	common/rings.h \
 	common/rundir.h \
 	common/spin.h \
+	common/streams.h \
 	common/util.h

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "common/streams.h"
 #include "ttpd/control.h"
 
 static bool has_capability(unsigned capability)
@@ -79,6 +80,7 @@ int main(int argc, char **argv)
 
 	if (status >= 0)
 		return status;
+	streams_hold_closed();
 	log_set_level(settings.log_level);
 	signal(SIGPIPE, SIG_IGN);
 	raise_file_limit();

@@ -228,6 +228,12 @@ def test_a_closed_pipe_fails_both_sides(lab):
     receiver.finish(status=1)
 
 
+def test_a_closed_standard_output_fails_both_sides(lab):
+    receiver = lab["gpu2"].start("sh", "-c", "exec ttpcli recv >&-")
+    assert "cannot write" in lab["gpu1"].cli("send", "gpu2", input="x", status=1).stderr
+    receiver.finish(status=1)
+
+
 def test_progress_shows_on_a_terminal(lab, net):
     source = net.directory / "source"
     source.write_bytes(data(4 * MIB))

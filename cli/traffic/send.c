@@ -44,17 +44,34 @@ static int source_open(struct source *source, const char *path)
 	return CLI_OK;
 }
 
+/* These never wait. They report a failure, and leave the endpoint's descriptor quiet. */
+typedef int peer_check(const struct peer *peer);
+
+static int check_receiver(const struct peer *peer)
+{
+	return peer_expect(peer, NOTE_NONE, NULL, 0);
+}
+
+static int check_raw_peer(const struct peer *peer)
+{
+	int err = (int)ttp_recv(peer->endpoint, NULL, 0, NULL, 0, 0);
+
+	if (err == -EAGAIN)
+		err = ttp_flush(peer->endpoint, peer->address, 0);
+	return err && err != -EAGAIN ? peer_error(peer, err) : CLI_OK;
+}
+
 /*
- * Reads what there is into the message, and meanwhile watches the peer, if one is given.
+ * Reads what there is into the message, and meanwhile watches the peer.
  * Returns the size, 0 at the end, or -1 after a failure that it has reported.
  */
-static ssize_t read_chunk(const struct source *source, const struct peer *peer)
+static ssize_t read_chunk(const struct source *source, const struct peer *peer, peer_check *check)
 {
 	struct pollfd waits[] = { { .fd = source->fd, .events = POLLIN },
-				  { .fd = peer ? ttp_fd(peer->endpoint) : -1, .events = POLLIN } };
+				  { .fd = ttp_fd(peer->endpoint), .events = POLLIN } };
 
 	for (;;) {
-		if (peer && peer_expect(peer, NOTE_NONE, NULL, 0))
+		if (check(peer))
 			return -1;
 		if (poll(waits, ARRAY_SIZE(waits), -1) < 0 && errno != EINTR)
 			return -read_failed(source, errno);
@@ -78,7 +95,7 @@ static int send_transfer(struct peer *peer, struct source *source)
 	if (peer_offer(peer, NOTE_FILE, source->size))
 		return CLI_FAILED;
 	progress_start("sent", source->size);
-	while ((size = read_chunk(source, peer)) > 0) {
+	while ((size = read_chunk(source, peer, check_receiver)) > 0) {
 		note_put(message, NOTE_DATA, source->sent);
 		err = ttp_send(peer->endpoint, peer->address, message, NOTE_HEADER + (size_t)size,
 			       TTP_FOREVER);
@@ -112,7 +129,7 @@ static int send_payloads(struct peer *peer, struct source *source)
 	if (peer_resolve(peer))
 		return CLI_FAILED;
 	progress_start("sent", source->size);
-	while (!err && (size = read_chunk(source, NULL)) > 0) {
+	while (!err && (size = read_chunk(source, peer, check_raw_peer)) > 0) {
 		for (ssize_t at = 0; at < size && !err; at += TTP_RAW_MAX)
 			err = ttp_send(peer->endpoint, peer->address, message + NOTE_HEADER + at,
 				       (size_t)MIN(size - at, TTP_RAW_MAX), TTP_FOREVER);

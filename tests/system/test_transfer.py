@@ -262,6 +262,18 @@ def test_raw_recv_takes_every_channel_and_can_count(lab):
     assert receiver.finish() == b"012"
 
 
+def test_a_raw_sender_whose_input_is_idle_hears_of_failures(pair):
+    silent, orphaned = (host.start("ttpcli", "send", 9, "--raw", stdin=subprocess.PIPE)
+                        for host in pair)
+    silent.stdin.write(b"lost")
+    silent.stdin.flush()
+    wait_until_listening(pair[1])
+    pair[1].daemon.kill()
+    orphaned.finish(status=1, timeout=FAILURE_LIMIT)
+    silent.finish(status=1, timeout=FAILURE_LIMIT)
+    assert "ttpd is not running" in orphaned.errors and "silent" in silent.errors
+
+
 def test_a_stopped_reader_holds_back_only_its_own_sender(make_lab, net, inbox):
     lab = make_lab(star_fabric(rate_mbps=200))
     source = net.directory / "source"

@@ -63,16 +63,18 @@ static void free_blocks(struct flows *flows, struct flow *flow, uint64_t release
 	}
 }
 
-void flow_reclaim(struct ttp_endpoint *endpoint, struct flow *flow)
+bool flow_reclaim(struct ttp_endpoint *endpoint, struct flow *flow)
 {
 	const struct flow_state *state = state_of(endpoint, flow);
 
 	if (!state)
-		return;
+		return true;
+	bool failed = load_acquire(&state->error);
+
 	free_blocks(&endpoint->flows, flow,
-		    load_acquire(&state->error)
-			    ? UINT64_MAX
-			    : load_acquire(&endpoint->theirs->progress[flow->slot].released));
+		    failed ? UINT64_MAX
+			   : load_acquire(&endpoint->theirs->progress[flow->slot].released));
+	return !failed;
 }
 
 void flow_finish_post(struct flows *flows, struct flow *flow, struct post *post, int error)

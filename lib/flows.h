@@ -60,8 +60,8 @@ void flow_check(struct ttp_endpoint *endpoint, struct flow *flow);
 bool flow_accepted(const struct ttp_endpoint *endpoint, const struct flow *flow);
 uint64_t flow_taken(const struct ttp_endpoint *endpoint, const struct flow *flow);
 void flow_finish_post(struct flows *flows, struct flow *flow, struct post *post, int error);
-/* Frees the blocks that the daemon has emptied. */
-void flow_reclaim(struct ttp_endpoint *endpoint, struct flow *flow);
+/* Frees the blocks that the daemon has emptied. False if it has failed the flow. */
+bool flow_reclaim(struct ttp_endpoint *endpoint, struct flow *flow);
 
 /* In write.c. None of these waits; those that return false need room first. */
 bool flow_open(struct ttp_endpoint *endpoint, struct flow *flow);

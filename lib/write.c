@@ -83,8 +83,8 @@ static bool may_take_blocks(struct ttp_endpoint *endpoint, struct flow *flow, ui
 {
 	struct flows *flows = &endpoint->flows;
 
-	flow_reclaim(endpoint, flow);
-	if (flow->block_count + count > FLOW_BLOCKS)
+	/* A failed flow has endless room, into which a long message would seem to be sent. */
+	if (!flow_reclaim(endpoint, flow) || flow->block_count + count > FLOW_BLOCKS)
 		return false;
 	if (!within_share(flows, flow, count))
 		list_for_each(other, &flows->holding, struct flow, holding)

@@ -35,6 +35,7 @@ static const struct {
 	{ EBADMSG, "the node's ttpd broke the protocol; check that both run compatible versions" },
 	{ ENETRESET, "this node was taken out of its pod; open a new endpoint" },
 	{ EMFILE, "too many open descriptors or addresses; close or flush some" },
+	{ EINVAL, "an argument is out of range; node ids and services start at 1" },
 	{ EMSGSIZE, "the message is too large for this call or buffer" },
 	{ ENAMETOOLONG, "TTP_RUNDIR is too long for a socket's name; use a shorter folder" },
 	{ ETIMEDOUT, "the time allowed has run out" },

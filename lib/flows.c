@@ -189,7 +189,7 @@ int flows_get(struct ttp_endpoint *endpoint, struct ttp_address to, struct flow 
 	struct flows *flows = &endpoint->flows;
 	struct flow *flow = flows->recent;
 
-	if (to.node > NODE_ID_MAX || to.channel >= VC_COUNT || to.reserved)
+	if (!to.node || to.node > NODE_ID_MAX || to.channel >= VC_COUNT || to.reserved)
 		return -EINVAL;
 	if (endpoint->raw)
 		to.service = 0;

@@ -177,7 +177,7 @@ static bool read_id(const char *text, uint32_t *node)
 		return false;
 	unsigned long long id = strtoull(digits, NULL, hexadecimal ? 16 : 10);
 
-	if (id > NODE_ID_MAX)
+	if (!id || id > NODE_ID_MAX)
 		return false;
 	*node = (uint32_t)id;
 	return true;

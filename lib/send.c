@@ -36,6 +36,12 @@ static int begin_message(struct ttp_endpoint *endpoint, struct ttp_address to, s
 	return take_error(*flow);
 }
 
+/* The daemon would take the message for a ping, and the sender would think it delivered. */
+static bool lacks_service(const struct ttp_endpoint *endpoint, struct ttp_address to)
+{
+	return to.service == PING_SERVICE && !endpoint->raw;
+}
+
 static void enqueue(struct flows *flows, struct flow *flow, struct post *post)
 {
 	list_append(&flow->posts, &post->link);
@@ -85,6 +91,8 @@ int ttp_send(struct ttp_endpoint *endpoint, struct ttp_address to, const void *m
 	struct wait wait = wait_begin(timeout_ms, EVENT_SEND);
 	struct flow *flow;
 
+	if (lacks_service(endpoint, to))
+		return -EINVAL;
 	if (!timeout_ms && size > TTP_SEND_NOWAIT_MAX)
 		return -EMSGSIZE;
 	int result = begin_message(endpoint, to, size, &flow);
@@ -114,6 +122,8 @@ int ttp_post(struct ttp_endpoint *endpoint, struct ttp_address to, const void *m
 	struct wait wait = wait_begin(0, 0);
 	struct flow *flow;
 
+	if (lacks_service(endpoint, to))
+		return -EINVAL;
 	if (endpoint->flows.unreaped == TTP_POSTS_MAX)
 		return -EAGAIN;
 	int error = begin_message(endpoint, to, size, &flow);

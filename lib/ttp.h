@@ -34,8 +34,8 @@ enum ttp_channel {
 };
 
 struct ttp_address {
-	uint32_t node;	  /* 24 bits; the local node is a valid target */
-	uint16_t service; /* picks the application, like a UDP port */
+	uint32_t node;	  /* 24 bits, and never 0; the local node is a valid target */
+	uint16_t service; /* from 1; picks the application, like a UDP port */
 	uint8_t channel;  /* enum ttp_channel */
 	uint8_t reserved; /* 0 */
 };

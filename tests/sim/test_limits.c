@@ -39,11 +39,15 @@ static void test_bad_addresses_are_refused(void **state)
 {
 	struct ttp_endpoint *endpoint = rig_open(*state, 1, 0, 0);
 	const struct ttp_address bad[] = { { NODE_ID_MAX + 1, 1, 0, 0 },
+					   { 0, 1, 0, 0 },
+					   { 2, 0, 0, 0 },
 					   { 2, 1, 3, 0 },
 					   { 2, 1, 0, 1 } };
 
-	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
 		assert_int_equal(ttp_send(endpoint, bad[i], "", 0, 0), -EINVAL);
+		assert_int_equal(ttp_post(endpoint, bad[i], "", 0, NULL), -EINVAL);
+	}
 }
 
 static void test_an_endpoint_outlives_more_addresses_than_it_has_flows(void **state)

@@ -132,6 +132,7 @@ def test_send_names_what_is_missing(lab, net):
     assert "run 'ttpcli recv' there" in refusal("gpu2")
     assert "'gpu9'" in refusal("gpu9")
     assert "pod" in refusal(99)
+    assert "an id from 1" in refusal(0)
     assert "No such file" in refusal("gpu2", "missing")
     assert "is a directory" in refusal("gpu2", net.directory)
 

@@ -173,6 +173,19 @@ def test_each_kind_of_bad_frame_has_its_counter(net):
     assert drops(near) == 8 and near.counter("frames-received") == 0
 
 
+def test_a_hello_from_beyond_a_switch_is_not_taken_for_the_neighbour(net):
+    near, far, stranger = net.host("near"), net.host("far"), net.host("stranger")
+    bridge(net, (near, "p0"), (far, "p0"))
+    net.cable(far, "p1", stranger, "p0", mtu=1200)
+    overheard = far.raw("p1", HELLO)
+    stranger.start_daemon("--id", 3, "--port", "p0")
+    near.start_daemon("--id", 1, "--port", "p0")
+    hello = overheard.receive(match=lambda frame: frame[:3] == b"\x01\x80\xc2")
+    far.raw("p0").send(patched(hello, 0, b"\xff" * 6))
+    wait_count(near, "dropped-bad-hello", 1)
+    assert port_of(near)["max-frame"] == 1514
+
+
 def test_random_and_cut_frames_harm_no_transfer(net):
     a, b, noisy = net.host("a"), net.host("b"), net.host("noisy")
     net.cable(a, "p0", b, "p0")

@@ -192,6 +192,9 @@ bool ports_hear(struct ports *ports, unsigned number, const struct envelope *env
 	struct port *port = &ports->port[number];
 	int err = hello_decode(hello, envelope->packet, envelope->length);
 
+	/* To any other address it would cross bridges, and let any host lower our MTU. */
+	if (!err && hello->type == HELLO_LINK && !mac_equal(&envelope->to_mac, &nearest_bridge))
+		err = -EBADMSG;
 	if (err) {
 		port->counters[err == -EBADMSG ? PORT_DROP_HELLO : PORT_DROP_HELLO_VERSION]++;
 		return false;

@@ -131,7 +131,7 @@ static void add_connection(struct table *table, struct json_object *conn)
 	double rtt_us = json_object_get_double(json_object_object_get(conn, "rtt-us"));
 	bool extended = json_object_get_boolean(json_object_object_get(conn, "extended"));
 	uint64_t vc = reply_number(conn, "vc"), paths = reply_number(conn, "paths");
-	uint64_t avoided = MIN(reply_number(conn, "paths-avoided"), paths);
+	uint64_t avoided = reply_number(conn, "paths-avoided");
 	struct quantity_text rtt = format_quantity(QUANTITY_DURATION, (uint64_t)(rtt_us * USEC));
 
 	table_cell(table, "%s", reply_text(conn, "peer-name", reply_text(conn, "peer", "?")));
@@ -140,8 +140,8 @@ static void add_connection(struct table *table, struct json_object *conn)
 	table_cell(table, "%s", reply_text(conn, "state", "?"));
 	table_cell(table, "%" PRIu64, reply_number(conn, "window"));
 	table_cell(table, "%" PRIu64, reply_number(conn, "in-flight"));
-	table_cell_color(table, avoided ? COLOR_WARNING : COLOR_NONE, "%" PRIu64 "/%" PRIu64,
-			 paths - avoided, paths);
+	table_cell_color(table, avoided ? COLOR_WARNING : COLOR_NONE, "%" PRIu64 "/%" PRIu64, paths,
+			 paths + avoided);
 	table_cell(table, "%s", rtt_us > 0 ? rtt.text : "-");
 	table_cell(table, "%" PRIu64, reply_number(conn, "frames-sent"));
 	table_cell(table, "%" PRIu64, reply_number(conn, "frames-received"));
@@ -184,7 +184,7 @@ static const struct command commands[] = {
 	  .run = show_connections,
 	  .help = "List this node's connections",
 	  .details = "There is one for each peer and virtual channel in use. Window and traffic\n"
-		     "are in frames. PATHS counts those in use, of all that are known.",
+		     "are in frames. PATHS of 1/2 is one in use, and one avoided.",
 	  .flags = COMMAND_JSON },
 };
 REGISTER_COMMANDS(commands)

@@ -115,6 +115,24 @@ def test_behind_an_unmanaged_switch_the_receiver_enforces_the_pod(make_lab):
     assert not blue.drain(0)
 
 
+def test_a_silent_path_behind_unmanaged_switches_is_left_and_taken_back(make_lab):
+    def wait_for_paths(shown):
+        wait_for(lambda: f" {shown} " in lab["gpu1"].cli("connections").stdout, f"{shown} paths")
+
+    lab = make_lab(star_fabric(planes=2, managed=False, rate_mbps=100))
+    stream = Transfer(lab["gpu1"], lab["gpu2"], "gpu2").advance()
+    wait_for_paths("2/2")
+    # The far side of sw1, so that gpu1's own port sees nothing wrong.
+    lab.fault("l2", "silent")
+    wait_for_paths("1/2")
+    stream.advance()
+    lab.fault("l2", "clear")
+    wait_for_paths("2/2")
+    before = sent_by_port(lab["gpu1"])["p0"]
+    wait_for(lambda: sent_by_port(lab["gpu1"])["p0"] > before + (1 << 20), "data on the path")
+    stream.finish()
+
+
 def test_managed_and_unmanaged_switches_in_a_row(make_lab):
     fabric = Fabric().endpoint("gpu1").endpoint("gpu2")
     fabric.switch("ours").switch("theirs", managed=False)

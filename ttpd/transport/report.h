@@ -21,7 +21,8 @@ struct connection_report {
 	bool extended;
 	const char *state;
 	uint32_t window, in_flight; /* frames */
-	uint32_t paths, paths_avoided;
+	uint32_t paths;		    /* in use, so without the avoided ones */
+	uint32_t paths_avoided;
 	uint64_t rtt_ns; /* smoothed; 0 until measured */
 	uint64_t frames_sent, frames_received, frames_replayed;
 };

@@ -195,6 +195,8 @@ static void on_message(void *context, struct json_object *message)
 			 json_get_string(message, "message", SIZE_MAX, "it refuses this node",
 					 &error));
 		channel_close(link->channel);
+		/* Two hosts with one name would otherwise displace each other without a pause. */
+		link->redial = REDIAL_MAX;
 		redial_later(link, reason);
 	}
 }

@@ -3,6 +3,7 @@
 import json
 import signal
 import socket
+import time
 
 import pytest
 
@@ -100,6 +101,16 @@ def test_a_deposed_manager_and_another_version_are_refused(net):
     assert "version 2, and this ttpd version 1" in manager.expect("error")["message"]
     manager.accept(epoch=6)
     wait_for(lambda: manager.node.stats()["manager"] == "connected")
+
+
+def test_a_dismissed_node_pauses_before_it_dials_again(net):
+    manager = StandInManager(net)
+    manager.accept()
+    manager.slice(TABLES)
+    dismissed = time.monotonic()
+    manager.send(type="error", message="another host has connected as gpu1")
+    manager.accept()
+    assert time.monotonic() - dismissed > 0.4
 
 
 @pytest.mark.parametrize("damage, cause", [

@@ -135,6 +135,12 @@ def test_stats_shows_ports_and_counters_in_aligned_columns(pair):
     assert "dropped-bad-crc" in pair[0].cli("stats", "--all").stdout
 
 
+def test_the_manual_explains_every_counter(pair):
+    manual = (TOP / "docs" / "ttpd.md").read_text()
+    counters = pair[0].json("stats")["counters"]
+    assert counters and [name for name in counters if f"`{name}`" not in manual] == []
+
+
 def test_colour_only_on_a_terminal(pair):
     assert "\x1b[" in run_on_terminal(pair[0], "ttpcli", "stats")
     assert "\x1b" not in run_on_terminal(pair[0], "ttpcli", "stats", env={"NO_COLOR": "1"})

@@ -25,6 +25,10 @@ libttp.pc: lib/libttp.pc.in Makefile
 		-e 's|@includedir[@]|$(includedir)|; s|@VERSION[@]|$(VERSION)|' $< > $@
 CLEANFILES += libttp.pc
 
-EXTRA_DIST += lib/libttp.map lib/libttp.pc.in examples
+EXTRA_DIST += lib/libttp.map lib/libttp.pc.in
+
+noinst_PROGRAMS += examples/echo examples/hello
+examples_echo_LDADD = libttp.la $(EVENT_LIBS)
+examples_hello_LDADD = libttp.la
 
 EXTRA_DIST += README.md docs/architecture.md docs/library.md docs/performance.md docs/protocol.md

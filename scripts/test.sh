@@ -64,8 +64,8 @@ install_copy() {
 
 build_examples() {
 	local example flags
-	flags=$(PKG_CONFIG_PATH=$scratch/prefix/lib/pkgconfig pkg-config --cflags --libs libttp) ||
-		return
+	flags=$(PKG_CONFIG_PATH=$scratch/prefix/lib/pkgconfig \
+		pkg-config --cflags --libs libttp libevent) || return
 	for example in "$top"/examples/*.c; do
 		# shellcheck disable=SC2086 # pkg-config prints several words
 		cc -Wall -Wextra -Werror -o "$scratch/example" "$example" $flags || return

@@ -3,11 +3,12 @@
 import json
 import re
 import signal
-import sys
+import struct
 
 import pytest
 
-from harness import BUILD, Lab, star_fabric, wait_for
+from harness import Lab, star_fabric, wait_for
+from harness.library import Address, Endpoint
 
 RATE_GBPS = 0.1
 
@@ -74,18 +75,13 @@ def test_one_server_takes_several_clients_and_outlives_a_killed_one(lab):
 
 
 def test_the_server_notices_wrong_bytes(lab):
-    """The client is a script on libttp, which offers 64-byte messages and then sends zeros."""
-    script = """if True:
-        import ctypes, struct, sys
-        ttp, endpoint = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p()
-        gpu2, answer = ctypes.c_uint64(2 | 2 << 32), ctypes.create_string_buffer(500)
-        assert ttp.ttp_open(ctypes.byref(endpoint), 0, 0) == 0
-        for message in b"ttpc" + struct.pack("!BBxxQ", 1, 7, 64), bytes(64):
-            assert ttp.ttp_send(endpoint, gpu2, message, ctypes.c_size_t(len(message)), 5000) == 0
-            size = ttp.ttp_recv(endpoint, answer, ctypes.c_size_t(500), None, 0, 5000)
-        print(answer.raw[16:size].decode())"""
-    library = BUILD / ".libs" / "libttp.so"
-    assert "wrong bytes" in lab["gpu1"].run(sys.executable, "-c", script, library).stdout
+    """The client offers 64-byte messages, and then sends zeros."""
+    client = Endpoint(lab["gpu1"])
+    wait_for(lambda: client.connect(Address(2, 2)) == 0, "the server")
+    assert client.send(Address(2, 2), b"ttpc" + struct.pack("!BBxxQ", 1, 7, 64)) == 0
+    assert client.recv().startswith(b"ttpc")
+    assert client.send(Address(2, 2), bytes(64)) == 0
+    assert b"wrong bytes" in client.recv()
 
 
 def test_the_wrong_kind_of_receiver_says_so(lab):

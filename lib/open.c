@@ -14,8 +14,10 @@
 
 static int connect_error(int error)
 {
-	if (error == ENOENT || error == ECONNREFUSED || error == ENOTDIR || error == EAGAIN)
+	if (error == ENOENT || error == ECONNREFUSED || error == ENOTDIR)
 		return -ENOTCONN;
+	if (error == EAGAIN)
+		return -ETIMEDOUT;
 	return error == EACCES ? -EPERM : -error;
 }
 
@@ -63,6 +65,8 @@ static int read_reply(int socket, struct library_reply *reply, int fds[2])
 	do
 		length = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
 	while (length < 0 && errno == EINTR);
+	if (length < 0 && errno == EAGAIN)
+		return -ETIMEDOUT;
 	if (length > 0 && CMSG_FIRSTHDR(&message) && control.header.cmsg_type == SCM_RIGHTS)
 		memcpy(fds, CMSG_DATA(&control.header), control.header.cmsg_len - CMSG_LEN(0));
 	if (length != sizeof(*reply))

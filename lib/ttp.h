@@ -55,6 +55,7 @@ struct ttp_endpoint;
  * Attaches to the daemon in $TTP_RUNDIR (default /run/ttp), and takes a service.
  *
  * -ENOTCONN     no daemon is running
+ * -ETIMEDOUT    it has not answered for 8 s
  * -EPERM        this user may not use the daemon's socket
  * -EADDRINUSE   another application has the service
  * -ENETDOWN     the node has not heard from its manager yet

@@ -18,6 +18,8 @@
 /* How long a receiver may take to start, and how often we look. */
 #define START_WAIT     (5 * SEC)
 #define START_RETRY_US 20000
+/* For our own daemon, which a script may have started on the line before. */
+#define DAEMON_WAIT (1 * SEC)
 /* For the answer to an offer that the peer has read. */
 #define ANSWER_WAIT_MS 8000
 /* For the last words of a peer that has closed. */
@@ -49,16 +51,41 @@ int peer_read_options(const struct cli *cli, struct ttp_address *address)
 	return CLI_OK;
 }
 
-int peer_open_failed(int error)
+static int peer_open_failed(int error)
 {
 	if (error == -ENOTCONN || error == -EPERM || error == -ENAMETOOLONG)
 		return daemon_error(rundir(), error == -ENOTCONN ? -ECONNREFUSED : error);
+	if (error == -ETIMEDOUT)
+		return cli_error("ttpd does not answer; is it stopped or overloaded?");
 	return cli_error("%s", ttp_strerror(error));
+}
+
+/* `which` is a service, or the channels of a raw endpoint. */
+static int open_patiently(struct ttp_endpoint **endpoint, bool raw, unsigned which)
+{
+	for (uint64_t deadline = clock_now() + DAEMON_WAIT;; usleep(START_RETRY_US)) {
+		int err = raw ? ttp_open_raw(endpoint, which)
+			      : ttp_open(endpoint, (uint16_t)which, TTP_REPORT_SENDERS);
+
+		if (err != -ENOTCONN || clock_now() >= deadline)
+			return err;
+	}
+}
+
+int peer_listen_raw(struct ttp_endpoint **endpoint, unsigned channels)
+{
+	int err = open_patiently(endpoint, true, channels);
+
+	if (err == -EADDRINUSE)
+		return cli_error(
+			"another program takes this node's bare payloads; stop it, or give "
+			"each a channel of its own with --vc");
+	return err ? peer_open_failed(err) : CLI_OK;
 }
 
 int peer_listen(struct ttp_endpoint **endpoint, uint16_t service)
 {
-	int err = ttp_open(endpoint, service, TTP_REPORT_SENDERS);
+	int err = open_patiently(endpoint, false, service);
 
 	if (err == -EADDRINUSE)
 		return cli_error("service %u is in use on this node; stop the program that has it, "
@@ -72,9 +99,11 @@ int peer_resolve(struct peer *peer)
 	int err = ttp_resolve(peer->name, &peer->address.node);
 
 	if (err == -ENOENT)
-		return cli_error("'%s' is neither the name of a node in this node's pod nor an id "
-				 "from 1 to %d; 'ttpcli pod list' shows who is in which pod",
-				 peer->name, NODE_ID_MAX);
+		return cli_error(
+			"'%s' is neither the name of a node in this node's pod nor an id "
+			"from 1 to %d; see 'ttpcli pod list', or on a standalone node give "
+			"the id",
+			peer->name, NODE_ID_MAX);
 	return err ? peer_open_failed(err) : CLI_OK;
 }
 

@@ -28,8 +28,8 @@ struct peer {
 int peer_read_options(const struct cli *cli, struct ttp_address *address);
 /* Takes a service, and has gone senders reported. */
 int peer_listen(struct ttp_endpoint **endpoint, uint16_t service);
-/* Reports an error of ttp_open() or ttp_open_raw(). Returns CLI_FAILED. */
-int peer_open_failed(int error);
+/* The same for bare payloads. `channels` is a mask, and 0 for one that only sends. */
+int peer_listen_raw(struct ttp_endpoint **endpoint, unsigned channels);
 /* Sets the node from peer->name. */
 int peer_resolve(struct peer *peer);
 /* Reports an error of libttp about the peer. Returns CLI_FAILED. */

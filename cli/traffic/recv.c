@@ -149,17 +149,6 @@ static int receive_payloads(struct receiver *receiver, uint64_t count)
 	return CLI_OK;
 }
 
-static int listen_raw(struct ttp_endpoint **endpoint, unsigned channels)
-{
-	int err = ttp_open_raw(endpoint, channels);
-
-	if (err == -EADDRINUSE)
-		return cli_error(
-			"another program takes this node's bare payloads; stop it, or give "
-			"each a channel of its own with --vc");
-	return err ? peer_open_failed(err) : CLI_OK;
-}
-
 static int run_recv(struct cli *cli, UNUSED int argc, char **argv)
 {
 	static struct receiver receiver;
@@ -173,8 +162,8 @@ static int run_recv(struct cli *cli, UNUSED int argc, char **argv)
 		return CLI_USAGE;
 	if (!raw && (one_channel || cli_option(cli, "count")))
 		return cli_usage(cli, "--vc and --count go with --raw");
-	if (raw ? listen_raw(&receiver.endpoint,
-			     one_channel ? 1u << own.channel : (1u << VC_COUNT) - 1)
+	if (raw ? peer_listen_raw(&receiver.endpoint,
+				  one_channel ? 1u << own.channel : (1u << VC_COUNT) - 1)
 		: peer_listen(&receiver.endpoint, own.service))
 		return CLI_FAILED;
 	transfer_catch_signals(&receiver.sink);

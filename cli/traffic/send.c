@@ -121,12 +121,10 @@ static int send_transfer(struct peer *peer, struct source *source)
 
 static int send_payloads(struct peer *peer, struct source *source)
 {
-	int err = ttp_open_raw(&peer->endpoint, 0);
 	ssize_t size = 0;
+	int err = 0;
 
-	if (err)
-		return peer_open_failed(err);
-	if (peer_resolve(peer))
+	if (peer_listen_raw(&peer->endpoint, 0) || peer_resolve(peer))
 		return CLI_FAILED;
 	progress_start("sent", source->size);
 	while (!err && (size = read_chunk(source, peer, check_raw_peer)) > 0) {

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from base_peer import cabled_hosts
 from harness import Lab, star_fabric, wait_for
 from harness.process import memory_kib
 from harness.terminal import run_on_terminal
@@ -123,6 +124,19 @@ def test_send_waits_for_a_receiver_that_is_starting(lab):
         sender.wait(1)
     assert lab["gpu2"].cli("recv").stdout == Path(__file__).read_text()
     sender.finish()
+
+
+def test_both_sides_wait_for_a_daemon_that_is_starting(net):
+    a, b = cabled_hosts(net)
+    line = "ttpd --id {} --port p0 & exec ttpcli {}"
+    receiver = b.start("sh", "-c", line.format(2, "recv"))
+    a.start("sh", "-c", line.format(1, f"send 2 {__file__}")).finish()
+    assert receiver.finish() == Path(__file__).read_bytes()
+
+
+def test_a_frozen_daemon_is_not_called_missing(pair):
+    pair[0].daemon.send_signal(signal.SIGSTOP)
+    assert "is it stopped" in pair[0].cli("send", 2, status=1, timeout=FAILURE_LIMIT).stderr
 
 
 def test_send_names_what_is_missing(lab, net):

@@ -36,15 +36,25 @@ static void fail(struct restconf_call *call, int err, const struct fabric_error 
 		      *error->message ? error->message : strerror(-err));
 }
 
+static void wait_for_nodes(struct change *change)
+{
+	const char *pod = model_string(change->input, "pod");
+	char topic[WAITER_TOPIC_MAX];
+
+	snprintf(topic, sizeof(topic), "%s %s", change->input->schema->name, pod ? pod : "");
+	restconf_end_turn(change->call);
+	waiters_add(change->manager, change->call, change->output,
+		    change->diff.count ? change->plan.fabric : NULL, topic,
+		    model_uint(change->input, "timeout-ms"));
+	change->output = NULL;
+}
+
 static void end_change(struct change *change, int err)
 {
 	if (err) {
 		fail(change->call, err, &change->error);
 	} else if (change->input) {
-		restconf_end_turn(change->call);
-		waiters_add(change->manager, change->call, change->output, change->plan.fabric,
-			    model_uint(change->input, "timeout-ms"));
-		change->output = NULL;
+		wait_for_nodes(change);
 	} else {
 		restconf_done(change->call, NULL);
 	}
@@ -291,7 +301,7 @@ static void run_wait(struct manager *manager, struct restconf_call *call,
 	if (err)
 		fail(call, err, &error);
 	else
-		waiters_add(manager, call, output_root(manager->yang, "wait"), before,
+		waiters_add(manager, call, output_root(manager->yang, "wait"), before, "",
 			    model_uint(input, "timeout-ms"));
 	fabric_free(before);
 	lyd_free_all(tree);

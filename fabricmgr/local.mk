@@ -21,6 +21,7 @@ fabricmgr_fabricmgr_SOURCES = \
 	fabricmgr/nodes.c fabricmgr/nodes.h \
 	fabricmgr/output.c fabricmgr/output.h \
 	fabricmgr/pods.c fabricmgr/pods.h \
+	fabricmgr/removal.c fabricmgr/removal.h \
 	fabricmgr/report.c fabricmgr/report.h \
 	fabricmgr/state.c \
 	fabricmgr/trace.c \

@@ -1,32 +1,29 @@
 #include "fabricmgr/waiters.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 #include "fabricmgr/nodes.h"
 #include "fabricmgr/output.h"
-#include "fabricmgr/route/impact.h"
+#include "fabricmgr/removal.h"
 
-/* A former member of a pod that has lost one. A pod's members stand together. */
-struct member {
-	char name[FABRIC_NAME_MAX + 1];
-	uint32_t pod, new_pod; /* numbers that tell pods apart; 0 for none */
-	bool left;
-	bool enforces;
-};
+#define ANSWERED_MAX 64
 
 struct waiter {
 	struct manager *manager;
 	struct restconf_call *call;
 	struct lyd_node *output;
 	uint32_t revision;
-	struct member *members;
-	uint32_t member_count;
+	struct removal *removal; /* or NULL */
+	char topic[WAITER_TOPIC_MAX];
+	bool repeats; /* it changed nothing, so it answers for earlier calls on its topic */
 	struct event *deadline;
 	struct list in_waiters;
 };
 
 struct waiters {
-	struct list all; /* oldest first, so in the order of their revisions */
+	struct list all;      /* oldest first, so in the order of their revisions */
+	struct list answered; /* with a removal that was not enforced; oldest first */
 	struct event *check;
 };
 
@@ -36,58 +33,36 @@ static void destroy(struct waiter *waiter)
 	if (waiter->deadline)
 		event_free(waiter->deadline);
 	lyd_free_all(waiter->output);
-	free(waiter->members);
+	removal_free(waiter->removal);
 	free(waiter);
 }
 
-static bool has_applied(const struct waiter *waiter, const char *name)
+static void report_earlier(struct waiter *waiter)
 {
-	return node_has_applied(nodes_find(waiter->manager, name), waiter->revision);
+	struct waiters *waiters = waiter->manager->waiters;
+
+	list_for_each(earlier, &waiters->all, struct waiter, in_waiters)
+		if (earlier->removal && earlier->revision <= waiter->revision &&
+		    !strcmp(earlier->topic, waiter->topic))
+			removal_report(earlier->removal, waiter->output);
+	list_for_each(earlier, &waiters->answered, struct waiter, in_waiters)
+		if (!strcmp(earlier->topic, waiter->topic) &&
+		    !(removal_is_pending(earlier->removal) &&
+		      removal_report(earlier->removal, waiter->output)))
+			destroy(earlier);
 }
 
-static bool first_switches_enforce(const struct waiter *waiter, const char *name)
+static void remember(struct waiter *waiter)
 {
-	const struct fabric_node *node = fabric_node(waiter->manager->plan.fabric, name);
+	struct list *answered = &waiter->manager->waiters->answered;
+	unsigned count = 0;
 
-	/* UDP goes around the switches. */
-	if (!node || node->address[0])
-		return false;
-	for (uint32_t i = 0; i < node->port_count; i++) {
-		const struct fabric_node *far = node->ports[i]->far->node;
-
-		if (!far->is_switch || !far->managed || !has_applied(waiter, far->name))
-			return false;
-	}
-	return true;
-}
-
-/* One that stays must refuse the leaver. Of two that both leave, either will do. */
-static bool is_parted(const struct member *leaver, const struct member *other)
-{
-	if (other == leaver || other->enforces)
-		return true;
-	return other->left &&
-	       (leaver->enforces || (leaver->new_pod && leaver->new_pod == other->new_pod));
-}
-
-static void list_unenforced(struct waiter *waiter)
-{
-	struct member *members = waiter->members, *end = members + waiter->member_count;
-	struct member *pod = members;
-
-	for (struct member *member = members; member < end; member++)
-		member->enforces = has_applied(waiter, member->name);
-	for (struct member *member = members; member < end; member++) {
-		bool parted = true;
-
-		if (member->pod != pod->pod)
-			pod = member;
-		for (const struct member *other = pod;
-		     member->left && parted && other < end && other->pod == pod->pod; other++)
-			parted = is_parted(member, other);
-		if (!parted && !first_switches_enforce(waiter, member->name))
-			output_string(waiter->output, "unenforced", member->name);
-	}
+	evtimer_del(waiter->deadline);
+	list_move_to_end(answered, &waiter->in_waiters);
+	for (const struct list *at = answered->next; at != answered; at = at->next)
+		count++;
+	if (count > ANSWERED_MAX)
+		destroy(list_first(answered, struct waiter, in_waiters));
 }
 
 static void finish(struct waiter *waiter)
@@ -106,11 +81,16 @@ static void finish(struct waiter *waiter)
 		    !node_has_applied(node, waiter->revision))
 			output_string(waiter->output, "away", fabric->nodes[i].name);
 	}
-	if (waiter->member_count)
-		list_unenforced(waiter);
+	bool unenforced = waiter->removal && removal_report(waiter->removal, waiter->output);
+
+	if (waiter->repeats)
+		report_earlier(waiter);
 	restconf_done(waiter->call, waiter->output);
 	waiter->output = NULL;
-	destroy(waiter);
+	if (unenforced && *waiter->topic)
+		remember(waiter);
+	else
+		destroy(waiter);
 }
 
 /* There is no point in waiting for a node that is away, or has refused its slice. */
@@ -144,35 +124,14 @@ void waiters_poke(struct manager *manager)
 		timer_ensure(manager->waiters->check, 0);
 }
 
-static int note_pod(struct waiter *waiter, const struct fabric_pod *pod, uint32_t number)
+static int prepare(struct waiter *waiter, const struct fabric *before, const char *topic,
+		   uint32_t timeout_ms)
 {
-	const struct fabric *now = waiter->manager->plan.fabric;
-	struct member *members = reallocarray(
-		waiter->members, waiter->member_count + pod->member_count, sizeof(*members));
-
-	if (!members)
+	snprintf(waiter->topic, sizeof(waiter->topic), "%s", topic);
+	waiter->repeats = *topic && !before;
+	waiter->removal = before ? removal_new(waiter->manager, before) : NULL;
+	if (before && !waiter->removal)
 		return -ENOMEM;
-	waiter->members = members;
-	for (uint32_t i = 0; i < pod->member_count; i++) {
-		const struct fabric_node *node = fabric_node(now, pod->members[i]->name);
-		struct member *member = &members[waiter->member_count++];
-
-		*member = (struct member){
-			.pod = number,
-			.new_pod = node && node->pod ? (uint32_t)(node->pod - now->pods) + 1 : 0,
-			.left = !impact_stays(pod->members[i], now),
-		};
-		memcpy(member->name, pod->members[i]->name, sizeof(member->name));
-	}
-	return 0;
-}
-
-static int prepare(struct waiter *waiter, const struct fabric *before, uint32_t timeout_ms)
-{
-	for (uint32_t i = 0; before && i < before->pod_count; i++)
-		if (impact_lost(&before->pods[i], waiter->manager->plan.fabric) &&
-		    note_pod(waiter, &before->pods[i], i + 1))
-			return -ENOMEM;
 	waiter->deadline = evtimer_new(waiter->manager->base, on_deadline, waiter);
 	if (!waiter->deadline)
 		return -ENOMEM;
@@ -183,7 +142,7 @@ static int prepare(struct waiter *waiter, const struct fabric *before, uint32_t 
 }
 
 void waiters_add(struct manager *manager, struct restconf_call *call, struct lyd_node *output,
-		 const struct fabric *before, uint32_t timeout_ms)
+		 const struct fabric *before, const char *topic, uint32_t timeout_ms)
 {
 	struct waiter *waiter = malloc(sizeof(*waiter));
 
@@ -194,7 +153,7 @@ void waiters_add(struct manager *manager, struct restconf_call *call, struct lyd
 					   .revision = manager->stored.revision };
 		list_append(&manager->waiters->all, &waiter->in_waiters);
 	}
-	if (waiter && !prepare(waiter, before, timeout_ms)) {
+	if (waiter && !prepare(waiter, before, topic, timeout_ms)) {
 		waiters_poke(manager);
 		return;
 	}
@@ -214,6 +173,7 @@ int waiters_open(struct manager *manager)
 	if (!waiters)
 		return -ENOMEM;
 	list_init(&waiters->all);
+	list_init(&waiters->answered);
 	waiters->check = evtimer_new(manager->base, on_check, manager);
 	return waiters->check ? 0 : -ENOMEM;
 }
@@ -225,6 +185,8 @@ void waiters_close(struct manager *manager)
 	if (!waiters)
 		return;
 	list_for_each(waiter, &waiters->all, struct waiter, in_waiters)
+		destroy(waiter);
+	list_for_each(waiter, &waiters->answered, struct waiter, in_waiters)
 		destroy(waiter);
 	if (waiters->check)
 		event_free(waiters->check);

@@ -141,7 +141,7 @@ def test_a_change_waits_for_nodes_and_names_the_late(manager, nodes):
 @pytest.mark.parametrize("words, hung, status", [
     ("pod remove train gpu2", ["gpu1"], 0), ("pod remove train gpu2", ["sw1", "gpu2"], 0),
     ("pod remove train gpu2", ["gpu1", "sw2"], 1), ("pod move infer gpu2", ["gpu1", "sw2"], 1),
-    ("node remove gpu2", ["gpu1", "sw2"], 1)])
+    ("node remove gpu2", ["gpu1", "sw2"], 1), ("node remove gpu2", ["gpu1", "gpu2"], 0)])
 def test_a_removal_fails_unless_it_is_enforced(manager, nodes, words, hung, status):
     for name in hung:
         nodes[name].running.clear()

@@ -167,6 +167,32 @@ def test_a_removal_needs_the_other_members_or_the_first_switches(net, managed, h
         assert output.get("unenforced") == (["gpu1"] if unenforced else None)
 
 
+def test_switches_that_are_late_do_not_enforce_the_removal_of_their_links(manager, fabric):
+    nodes = manager.nodes()
+    for name in "gpu2", "sw1":
+        nodes[name].running.clear()
+    del fabric.tree["node"][0]["pod"]
+    assert manager.api.apply(without(fabric, "l1"), timeout_ms=400)["unenforced"] == ["gpu1"]
+
+
+@pytest.mark.parametrize("name, leaves", [
+    ("pod-remove", {"pod": "train", "node": ["gpu1"]}),
+    ("pod-move", {"pod": "infer", "node": ["gpu1"]}),
+    ("pod-delete", {"pod": "train", "if_exists": True}),
+])
+def test_trying_again_does_not_hide_a_removal_that_is_not_enforced(manager, name, leaves):
+    api, nodes = manager.api, manager.nodes()
+    for node in "gpu1", "gpu2", "sw1":
+        nodes[node].running.clear()
+    for changed in True, False, False:
+        output = api.call(name, timeout_ms=0, **leaves)
+        assert output["changed"] == changed and "gpu1" in output["unenforced"]
+    assert "unenforced" not in api.call("pod-add", pod="infer", node=["gpu3"], timeout_ms=0)
+    for node in nodes.values():
+        node.running.set()
+    assert api.call(name, **leaves).keys() == {"changed", "revision"}
+
+
 def test_a_diff_shows_the_change_and_the_pods_that_lose_by_it(api, fabric):
     before = api.config()
     fabric.tree["mtu"] = 3000

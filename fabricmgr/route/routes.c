@@ -10,7 +10,6 @@
 
 /* How one switch gets to one endpoint. */
 struct way {
-	uint64_t reach;
 	uint16_t distance;
 	uint8_t count;
 };
@@ -194,25 +193,22 @@ static void search(struct routes *r, uint32_t endpoint)
 
 	r->queue[count++] = endpoint;
 	for (uint32_t done = 0; done < count; done++) {
-		uint32_t vertex = r->queue[done], first = r->first_edge[vertex];
+		uint32_t vertex = r->queue[done];
 
-		for (uint32_t i = first; i < r->first_edge[vertex + 1]; i++) {
+		for (uint32_t i = r->first_edge[vertex]; i < r->first_edge[vertex + 1]; i++) {
 			uint32_t far = r->edge_vertex[r->edges[i] ^ 1];
 
 			if (far >= r->switches || !r->carries[r->edges[i] / 2])
 				continue;
-			struct way near = done ? ways[vertex]
-					       : (struct way){ UINT64_C(1) << (i - first), 0, 1 };
+			struct way near = done ? ways[vertex] : (struct way){ .count = 1 };
 			struct way *way = &ways[far];
 
 			if (!way->distance) {
 				way->distance = near.distance + 1;
 				r->queue[count++] = far;
 			}
-			if (way->distance == near.distance + 1) {
-				way->reach |= near.reach;
+			if (way->distance == near.distance + 1)
 				way->count = MIN(way->count + near.count, ROUTE_WAYS_MAX);
-			}
 		}
 	}
 }
@@ -365,15 +361,6 @@ const struct fabric_port *hops_next(struct hops *hops)
 bool routes_carries(const struct routes *routes, const struct fabric_link *link)
 {
 	return routes->carries[link - routes->fabric->links];
-}
-
-uint64_t routes_reach(const struct routes *routes, const struct fabric_port *hop,
-		      const struct fabric_node *to)
-{
-	for (uint32_t i = 0; hop->far->node == to && i < to->port_count; i++)
-		if (to->ports[i] == hop->far)
-			return UINT64_C(1) << i;
-	return ways_to(routes, vertex_of(routes, to))[vertex_of(routes, hop->far->node)].reach;
 }
 
 unsigned routes_ways(const struct routes *routes, const struct fabric_node *from,

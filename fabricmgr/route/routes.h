@@ -38,9 +38,6 @@ const struct fabric_port *hops_next(struct hops *hops);
 
 /* Whether a link is usable, and not a spare that is standing by. */
 bool routes_carries(const struct routes *routes, const struct fabric_link *link);
-/* For one of the hops to `to`: a bit for each of to->ports at which its paths end. */
-uint64_t routes_reach(const struct routes *routes, const struct fabric_port *hop,
-		      const struct fabric_node *to);
 /* The number of distinct paths, up to ROUTE_WAYS_MAX. */
 unsigned routes_ways(const struct routes *routes, const struct fabric_node *from,
 		     const struct fabric_node *to);

@@ -314,12 +314,6 @@ static void write_route(struct writer *w, const struct fabric_node *to)
 		put_string(w, "port", port->name);
 		if (fabric_is_unmanaged_switch(port->far->node))
 			put_via(w, routes, port->far->node, to);
-		if (!w->node->is_switch) {
-			open_member(w, "reach", "[");
-			for_each_bit(bit, routes_reach(routes, port, to))
-				put_item(w, to->ports[bit]->index);
-			close_with(w, "]");
-		}
 		close_with(w, "}");
 	}
 	close_with(w, "]");

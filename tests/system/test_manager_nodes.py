@@ -62,12 +62,12 @@ def test_behind_unmanaged_switches_a_spare_is_addressed_only_in_place_of_a_link(
     manager = Manager(net, fabric.link("gpu2", "sw2", spare=True).link("dojo", "sw1")).up()
     api, nodes = manager.api, manager.nodes()
     assert nodes["gpu1"].tables["routes"]["2"] == \
-        {"hops": [{"port": "p0", "via": [[2, 0], [2, 1]], "reach": [0, 1]}], "ways": 2}
+        {"hops": [{"port": "p0", "via": [[2, 0], [2, 1]]}], "ways": 2}
     assert nodes["gpu1"].tables["peers"]["3"]["managed"] is False
     assert api.state("link")["l2"]["state"] == "unknown"
     nodes["gpu2"].report("p0", "down")
     link_in(api, "l3", "down")
-    assert nodes["gpu1"].tables["routes"]["2"]["hops"][0]["reach"] == [1, 2]
+    assert nodes["gpu1"].tables["routes"]["2"]["hops"][0]["via"] == [[2, 1], [2, 2]]
     assert trace(api, "gpu1", "gpu2") == [["l1", "l2", "l4"], ["l1", "l2", "l5"]]
 
 

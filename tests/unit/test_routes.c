@@ -205,7 +205,6 @@ struct walk {
 	const struct fabric_node *to;
 	bool live;
 	unsigned ways;
-	uint64_t reach;
 };
 
 static void walk_hop(struct walk *walk, const struct fabric_node *from, struct json_object *hop,
@@ -219,7 +218,6 @@ static void arrive(struct walk *walk, const struct fabric_port *port, uint32_t v
 	check(!(visited & bit));
 	if (port->node == walk->to) {
 		walk->ways++;
-		walk->reach |= UINT64_C(1) << port->index;
 		return;
 	}
 	struct json_object *hops =
@@ -278,18 +276,13 @@ static void check_route(const struct graph *graph, const struct fabric_node *fro
 	check(!live || (expected && json_length(hops) == expected));
 	for (size_t i = 0; i < json_length(hops); i++) {
 		struct json_object *hop = json_object_array_get_idx(hops, i);
-		struct json_object *reach = json_object_object_get(hop, "reach");
 		const struct fabric_port *port = fabric_port(
 			from, json_object_get_string(json_object_object_get(hop, "port")));
 		struct walk walk = { .graph = graph, .to = to, .live = live };
-		uint64_t claimed = 0;
 
 		check(!live || leads_nearer(graph, port, to));
 		walk_hop(&walk, from, hop, 1u << (from - graph->plan.fabric->nodes));
 		check(walk.ways);
-		for (size_t j = 0; j < json_length(reach); j++)
-			claimed |= UINT64_C(1) << number_at(reach, j);
-		check(!live || from->is_switch || claimed == walk.reach);
 		ways += routes_carries(graph->plan.live, port->link) ? walk.ways : 0;
 	}
 	if (live && !from->is_switch)

@@ -8,16 +8,18 @@
 #include "fabricmgr/nodes.h"
 #include "fabricmgr/output.h"
 
-#define PATHS_MAX  64
-#define CAUSES_MAX 4
-#define REASON_MAX (CAUSES_MAX * (LINK_TEXT_MAX + 128) + 256)
+/* An extended frame starts with a hop limit of 64, and is dropped where that would reach 0. */
+#define SWITCHES_MAX 63
+#define PATHS_MAX    64
+#define CAUSES_MAX   4
+#define REASON_MAX   (CAUSES_MAX * (LINK_TEXT_MAX + 128) + 256)
 
 struct trace {
 	const struct manager *manager;
 	const struct fabric_node *from, *to;
 	struct lyd_node *output;
 	char reason[REASON_MAX];
-	unsigned paths;
+	unsigned paths, too_long;
 	/* Each has room for all nodes. */
 	const struct fabric_port **steps, **came_by;
 	const struct fabric_node **queue;
@@ -103,12 +105,22 @@ static bool exists(UNUSED const struct trace *trace, UNUSED const struct fabric_
 	return true;
 }
 
+static bool is_too_long(const struct trace *trace, unsigned length)
+{
+	unsigned switches = 0;
+
+	for (unsigned i = 1; i < length; i++)
+		switches += trace->steps[i]->node->managed;
+	return trace->from->managed && trace->to->managed && switches > SWITCHES_MAX;
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): a path has no node twice */
 static void follow(struct trace *trace, const struct fabric_node *node, unsigned length)
 {
 	const struct plan *plan = &trace->manager->plan;
 
 	if (node == trace->to) {
+		trace->too_long += is_too_long(trace, length);
 		if (trace->paths++ < PATHS_MAX)
 			list_path(trace, length);
 		return;
@@ -234,9 +246,13 @@ static bool is_reachable(struct trace *trace)
 		return blame_cabling(trace);
 	if (!routes_hops(plan_routes(plan), from, to).distance)
 		return blame_links(trace);
-	note_silence(trace);
 	follow(trace, from, 0);
-	return true;
+	if (trace->too_long)
+		say(trace, "%s more than %d managed switches, which is past a frame's hop limit",
+		    trace->too_long == trace->paths ? "every path crosses" : "some paths cross",
+		    SWITCHES_MAX);
+	note_silence(trace);
+	return trace->too_long < trace->paths;
 }
 
 int trace_paths(struct manager *manager, const struct fabric_node *from,

@@ -103,6 +103,16 @@ def test_trace_says_why_there_is_no_path(net):
     assert "did you mean 'bare'" in api.refusal("trace", 404, **{"from": "gpu1", "to": "baer"})
 
 
+def test_trace_knows_the_hop_limit(net):
+    fabric = Fabric().endpoint("gpu1").endpoint("near").endpoint("far")
+    for number in range(1, 65):
+        fabric.switch(f"sw{number}").link(f"sw{number - 1}" if number > 1 else "gpu1",
+                                          f"sw{number}")
+    api = Manager(net, fabric.link("sw63", "near").link("sw64", "far")).up().api
+    assert [len(path) for path in trace(api, "gpu1", "near")] == [64]
+    assert "more than 63 managed switches" in trace(api, "gpu1", "far")
+
+
 def test_a_miswired_link_is_avoided_and_says_where_it_goes(net):
     manager = Manager(net, star_fabric(planes=2)).up()
     nodes = manager.nodes()

@@ -308,13 +308,14 @@ static void run_wait(struct manager *manager, struct restconf_call *call,
 	free(text);
 }
 
-/* Each row has one of the three. */
+/* Each row has one of the three functions. */
 static const struct operation {
 	const char *name;
 	drafter *draft;
 	asker *ask;
 	void (*run)(struct manager *manager, struct restconf_call *call,
 		    const struct lyd_node *input);
+	bool reads_store;
 } operations[] = {
 	{ "pod-create", .draft = pod_create },
 	{ "pod-delete", .draft = pod_delete },
@@ -322,13 +323,13 @@ static const struct operation {
 	{ "pod-move", .draft = pod_move },
 	{ "pod-remove", .draft = pod_remove },
 	{ "config-apply", .draft = draft_apply },
-	{ "config-rollback", .draft = draft_rollback },
-	{ "config-history", .ask = ask_history },
-	{ "config-get", .ask = ask_config },
+	{ "config-rollback", .draft = draft_rollback, .reads_store = true },
+	{ "config-history", .ask = ask_history, .reads_store = true },
+	{ "config-get", .ask = ask_config, .reads_store = true },
 	{ "config-slice", .ask = ask_slice },
 	{ "trace", .ask = ask_trace },
-	{ "wait", .run = run_wait },
-	{ "events", .run = events_list },
+	{ "wait", .run = run_wait, .reads_store = true },
+	{ "events", .run = events_list, .reads_store = true },
 };
 
 static const struct operation *find_operation(const struct lysc_node *schema)
@@ -346,6 +347,48 @@ static bool is_edit(const struct lysc_node *schema)
 	return operation && operation->draft;
 }
 
+static void perform(struct manager *manager, struct restconf_call *call,
+		    const struct lyd_node *input)
+{
+	const struct operation *operation = find_operation(input->schema);
+
+	if (operation->draft)
+		run_change(manager, call, input, operation->draft);
+	else if (operation->ask)
+		run_question(manager, call, input, operation->ask);
+	else
+		operation->run(manager, call, input);
+}
+
+struct reading {
+	struct store_reader reader;
+	struct manager *manager;
+	struct restconf_call *call;
+	const struct lyd_node *input;
+};
+
+static void on_store_idle(struct store_reader *reader)
+{
+	struct reading *reading = container_of(reader, struct reading, reader);
+
+	perform(reading->manager, reading->call, reading->input);
+	free(reading);
+}
+
+/* Reading during a write would stop the event loop for as long as the disk takes. */
+static void perform_when_idle(struct manager *manager, struct restconf_call *call,
+			      const struct lyd_node *input)
+{
+	struct reading *reading = malloc(sizeof(*reading));
+
+	if (!reading) {
+		restconf_fail(call, RESTCONF_OPERATION_FAILED, NULL, "out of memory");
+		return;
+	}
+	*reading = (struct reading){ { .read = on_store_idle }, manager, call, input };
+	store_when_idle(manager->store, &reading->reader);
+}
+
 static void run_operation(void *manager, struct restconf_call *call, const struct lyd_node *input)
 {
 	const struct operation *operation = find_operation(input->schema);
@@ -353,12 +396,10 @@ static void run_operation(void *manager, struct restconf_call *call, const struc
 	if (!operation)
 		restconf_fail(call, RESTCONF_NOT_SUPPORTED, NULL,
 			      "the operation %s is not implemented", input->schema->name);
-	else if (operation->draft)
-		run_change(manager, call, input, operation->draft);
-	else if (operation->ask)
-		run_question(manager, call, input, operation->ask);
+	else if (operation->reads_store)
+		perform_when_idle(manager, call, input);
 	else
-		operation->run(manager, call, input);
+		perform(manager, call, input);
 }
 
 static struct restconf_running running(void *context)

@@ -24,6 +24,8 @@ struct store {
 	bool stopping;
 	pthread_cond_t changed;
 	unsigned unfinished;
+	struct list readers; /* wait for those */
+	struct list held;    /* writes that wait for the readers */
 	int wake_fd;
 	struct event *wake;
 };
@@ -76,6 +78,27 @@ static void *run_writer(void *context)
 	return NULL;
 }
 
+static void start_write(struct store *store, struct store_write *write)
+{
+	store->unfinished++;
+	pthread_mutex_lock(&store->lock);
+	list_append(&store->waiting, &write->in_store);
+	pthread_cond_broadcast(&store->changed);
+	pthread_mutex_unlock(&store->lock);
+}
+
+static void serve_readers(struct store *store)
+{
+	list_for_each(reader, &store->readers, struct store_reader, in_store) {
+		list_remove(&reader->in_store);
+		reader->read(reader);
+	}
+	list_for_each(write, &store->held, struct store_write, in_store) {
+		list_remove(&write->in_store);
+		start_write(store, write);
+	}
+}
+
 /* False if no write has ended, and none was waited for. */
 static bool finish_one(struct store *store, bool wait)
 {
@@ -93,6 +116,8 @@ static bool finish_one(struct store *store, bool wait)
 		return false;
 	store->unfinished--;
 	write->done(write);
+	if (!store->unfinished)
+		serve_readers(store);
 	return true;
 }
 
@@ -107,11 +132,18 @@ static void on_wake(evutil_socket_t fd, UNUSED short what, void *store)
 
 void store_write(struct store *store, struct store_write *write)
 {
-	store->unfinished++;
-	pthread_mutex_lock(&store->lock);
-	list_append(&store->waiting, &write->in_store);
-	pthread_cond_broadcast(&store->changed);
-	pthread_mutex_unlock(&store->lock);
+	if (list_empty(&store->readers) && list_empty(&store->held))
+		start_write(store, write);
+	else
+		list_append(&store->held, &write->in_store);
+}
+
+void store_when_idle(struct store *store, struct store_reader *reader)
+{
+	if (store->unfinished)
+		list_append(&store->readers, &reader->in_store);
+	else
+		reader->read(reader);
 }
 
 void store_drain(struct store *store)
@@ -146,6 +178,8 @@ int store_open(struct store **opened, struct event_base *base, const char *dir,
 				 .changed = PTHREAD_COND_INITIALIZER };
 	list_init(&store->waiting);
 	list_init(&store->written);
+	list_init(&store->readers);
+	list_init(&store->held);
 	int err = start_writer(store, base);
 
 	if (err)

@@ -74,10 +74,18 @@ void store_write(struct store *store, struct store_write *write);
 /* Waits until every write is done, for use before and after the event loop. Harmless for NULL. */
 void store_drain(struct store *store);
 
+struct store_reader {
+	void (*read)(struct store_reader *reader);
+	struct list in_store;
+};
+
+/* Calls the reader, now or from the event loop, when no write is under way. Later ones wait. */
+void store_when_idle(struct store *store, struct store_reader *reader);
+
 typedef void store_revision_visitor(void *context, const struct store_revision *revision);
 typedef void store_event_visitor(void *context, const struct store_event *event);
 
-/* Reads wait for a write that is under way. The first two give -ENOENT if there is none such. */
+/* Reads block while a write is under way. The first two give -ENOENT if there is none such. */
 int store_config(struct store *store, uint32_t revision, char **config);
 int store_get(struct store *store, const char *key, char **value);
 /* Visits the newest `limit`, oldest first. */

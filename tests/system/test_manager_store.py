@@ -8,6 +8,7 @@ import random
 import shutil
 import sqlite3
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import star_fabric, wait_for
@@ -137,15 +138,18 @@ def test_a_full_disk_refuses_changes_and_loses_none(manager):
 def test_a_stalled_disk_stalls_neither_state_nor_rerouting(net):
     manager = Manager(net, star_fabric(planes=2)).up()
     api, nodes = manager.api, manager.nodes()
-    change = threading.Thread(target=api.call, args=["pod-create"], kwargs={"pod": "job"})
-    with contextlib.closing(sqlite3.connect(manager.store / "store.db")) as backup:
+    with ThreadPoolExecutor() as pool, \
+            contextlib.closing(sqlite3.connect(manager.store / "store.db")) as backup:
         backup.execute("BEGIN EXCLUSIVE")
-        change.start()
+        change = pool.submit(api.call, "pod-create", pod="job")
         nodes["gpu2"].report("p0", "down")
         wait_for(lambda: nodes["gpu1"].hops(2) == ["p1"], "a new route")
-        assert "job" not in api.pods() and change.is_alive()
-    change.join()
-    assert "job" in api.pods()
+        history = pool.submit(api.call, "config-history")
+        nodes["gpu2"].report("p0", "up")
+        wait_for(lambda: nodes["gpu1"].hops(2) == ["p0", "p1"], "the old route")
+        assert "job" not in api.pods() and not change.done()
+        backup.rollback()
+        assert change.result()["changed"] and history.result()["entry"]
 
 
 def flip_newest_config(path):

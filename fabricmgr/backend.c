@@ -71,6 +71,19 @@ static struct change *begin_change(struct manager *manager, struct restconf_call
 	return change;
 }
 
+/* Whether it is inside the fabric, and neither a link nor inside one. */
+static bool spares_links(const struct lysc_node *target)
+{
+	while (target && target->parent && target->parent->parent)
+		target = target->parent;
+	return target && target->parent && strcmp(target->name, "link") != 0;
+}
+
+static int excerpt(void *manager, const struct lysc_node *target, struct lyd_node **tree)
+{
+	return spares_links(target) ? change_copy_without_links(manager, tree) : 0;
+}
+
 static void commit_edit(void *manager, struct restconf_call *call, struct lyd_node *candidate)
 {
 	struct change *change = begin_change(manager, call, "edit");
@@ -80,6 +93,7 @@ static void commit_edit(void *manager, struct restconf_call *call, struct lyd_no
 		return;
 	}
 	change->tree = candidate;
+	change->without_links = spares_links(restconf_target(call));
 	int err = change_prepare(change);
 
 	if (err)
@@ -422,5 +436,6 @@ struct restconf_backend backend_of(struct manager *manager)
 					  .state = state,
 					  .commit = commit_edit,
 					  .is_edit = is_edit,
+					  .excerpt = excerpt,
 					  .operation = run_operation };
 }

@@ -61,16 +61,15 @@ static bool is_link(const struct lyd_node *node)
 	return !strcmp(node->schema->name, "link");
 }
 
-int change_draft_pods(struct change *change)
+int change_copy_without_links(const struct manager *manager, struct lyd_node **tree)
 {
-	const struct lyd_node *root = model_root(change->manager->tree);
-	LY_ERR failed = lyd_dup_single(root, NULL, 0, &change->tree);
+	const struct lyd_node *root = model_root(manager->tree);
+	LY_ERR failed = lyd_dup_single(root, NULL, 0, tree);
 
 	for (const struct lyd_node *node = lyd_child(root); !failed && node && !is_link(node);
 	     node = node->next)
-		failed = lyd_dup_single(node, (struct lyd_node_inner *)change->tree,
+		failed = lyd_dup_single(node, (struct lyd_node_inner *)*tree,
 					LYD_DUP_RECURSIVE | LYD_DUP_WITH_FLAGS, NULL);
-	change->without_links = true;
 	return failed ? -ENOMEM : 0;
 }
 
@@ -159,8 +158,7 @@ int change_prepare(struct change *change)
 		   change->without_links, change->output);
 	if (!change->diff.count)
 		return 0;
-	if (!change->without_links &&
-	    !(change->diff.only_pods && routes_same_graph(manager->plan.fabric, plan->fabric))) {
+	if (!change->diff.only_pods || !routes_same_graph(manager->plan.fabric, plan->fabric)) {
 		plan->ideal = routes_compute(plan->fabric, NULL);
 		if (!plan->ideal)
 			return out_of_memory(&change->error);

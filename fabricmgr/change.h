@@ -36,10 +36,10 @@ struct change *change_new(struct manager *manager, struct restconf_call *call, c
 void change_free(struct change *change);
 
 /*
- * Makes `tree` a copy of the running configuration, for an edit of pods. It leaves the links out,
- * which would be most of the work of copying, validating and printing. Returns 0 or -ENOMEM.
+ * The running configuration for a change that is `without_links`: they would be most of the work
+ * of copying, validating and printing. Returns 0 or -ENOMEM; the caller frees the tree either way.
  */
-int change_draft_pods(struct change *change);
+int change_copy_without_links(const struct manager *manager, struct lyd_node **tree);
 /* Validates and compares. Returns 0, or a negative errno with `error` set. */
 int change_prepare(struct change *change);
 /*

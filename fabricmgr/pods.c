@@ -90,7 +90,8 @@ static int begin(struct edit *edit, struct manager *manager, struct change *chan
 			       .change = change,
 			       .pod = model_string(input, "pod"),
 			       .action = action };
-	return change_draft_pods(change);
+	change->without_links = true;
+	return change_copy_without_links(manager, &change->tree);
 }
 
 static int no_such_pod(const struct edit *edit)

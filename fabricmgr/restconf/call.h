@@ -60,6 +60,9 @@ void call_begin(struct restconf *server, const struct restconf_gate *gate,
 void call_free(struct restconf_call *call);
 /* The client has left. A call that the gate or the backend holds lives on until they end it. */
 void call_orphan(struct restconf_call *call);
+/* As restconf_permit_change(), from another tree than the running one. */
+bool call_permit_change(struct restconf_call *call, const struct lyd_node *before,
+			const struct lyd_node *candidate);
 const char *call_header(const struct restconf_call *call, const char *name);
 /* Whether the value of a Content-Type header, which may be NULL, is this media type. */
 bool media_is(const char *header, const char *type);

@@ -69,14 +69,18 @@ static int check_target(struct restconf_call *call, const struct lyd_node *tree)
 	return condition_check(call, exists);
 }
 
-static int make_candidate(struct restconf_call *call, struct lyd_node **candidate)
+/* `excerpt` stays NULL unless the backend can do with a part of the running tree. */
+static int make_candidate(struct restconf_call *call, struct lyd_node **excerpt,
+			  struct lyd_node **candidate)
 {
 	const struct restconf_backend *backend = &call->server->backend;
 	const struct lyd_node *running = backend->running(backend->context).tree;
 
 	if (check_target(call, running))
 		return -EINVAL;
-	if (running && lyd_dup_siblings(lyd_first_sibling(running), NULL,
+	if (backend->excerpt && backend->excerpt(backend->context, restconf_target(call), excerpt))
+		return fault_no_memory(&call->fault);
+	if (running && lyd_dup_siblings(lyd_first_sibling(*excerpt ? *excerpt : running), NULL,
 					LYD_DUP_RECURSIVE | LYD_DUP_WITH_FLAGS, candidate))
 		return fault_no_memory(&call->fault);
 	return apply(call, candidate);
@@ -85,15 +89,17 @@ static int make_candidate(struct restconf_call *call, struct lyd_node **candidat
 static void edit_run(struct restconf_call *call)
 {
 	const struct restconf_backend *backend = &call->server->backend;
-	struct lyd_node *candidate = NULL;
+	struct lyd_node *excerpt = NULL, *candidate = NULL;
 
-	if (make_candidate(call, &candidate)) {
+	if (make_candidate(call, &excerpt, &candidate)) {
 		reply_fault(call);
-	} else if (restconf_permit_change(call, candidate)) {
+	} else if (excerpt ? call_permit_change(call, excerpt, candidate)
+			   : restconf_permit_change(call, candidate)) {
 		backend->commit(backend->context, call, candidate);
-		return;
+		candidate = NULL;
 	}
 	lyd_free_all(candidate);
+	lyd_free_all(excerpt);
 }
 
 /* One edit to each turn of the loop, so that readers and nodes are served in between. */

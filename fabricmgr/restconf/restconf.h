@@ -61,7 +61,7 @@ struct restconf_backend {
 	 */
 	int (*state)(void *context, const struct lysc_node *wanted, struct lyd_node **tree);
 	/*
-	 * Takes over `candidate`, an edited copy of the whole running tree (NULL if empty) that is
+	 * Takes over `candidate`, an edited copy of the running tree (NULL if empty) that is
 	 * NOT VALIDATED yet. Validates and stores it, and then ends the call. The server starts no
 	 * other edit meanwhile.
 	 */
@@ -71,6 +71,12 @@ struct restconf_backend {
 	void (*operation)(void *context, struct restconf_call *call, const struct lyd_node *input);
 	/* Whether an operation must take turns with the edits. NULL means that none does. */
 	bool (*is_edit)(const struct lysc_node *operation);
+	/*
+	 * May be NULL. For an edit at or below `target` (NULL for the datastore) it may give a copy
+	 * of the running tree without parts that the edit cannot touch. The server frees it, and
+	 * commit() gets a candidate without those parts. Returns 0 or -ENOMEM.
+	 */
+	int (*excerpt)(void *context, const struct lysc_node *target, struct lyd_node **tree);
 };
 
 /* NULL if out of memory. Copies the backend, and adds the schema of restconf-state to `yang`. */
@@ -84,6 +90,8 @@ void restconf_notify(struct restconf *server, const struct lyd_node *notificatio
 
 /* Who asks, for the history and the log: "root (unix)", "alice (certificate)". */
 const char *restconf_user(const struct restconf_call *call);
+/* The schema node that the request's URL names, or NULL for the datastore. */
+const struct lysc_node *restconf_target(const struct restconf_call *call);
 /*
  * Ends a commit or an operation well. `output` is NULL, or the operation's node with its output
  * under it (lyd_new_term(..., output = 1, ...)), which the server frees.

@@ -323,6 +323,11 @@ const char *restconf_user(const struct restconf_call *call)
 	return call->user;
 }
 
+const struct lysc_node *restconf_target(const struct restconf_call *call)
+{
+	return path_schema(&call->path);
+}
+
 void restconf_done(struct restconf_call *call, struct lyd_node *output)
 {
 	if (!call->request)
@@ -347,13 +352,19 @@ void restconf_fail(struct restconf_call *call, enum restconf_error error, const 
 	reply_fault(call);
 }
 
-bool restconf_permit_change(struct restconf_call *call, const struct lyd_node *candidate)
+bool call_permit_change(struct restconf_call *call, const struct lyd_node *before,
+			const struct lyd_node *candidate)
 {
-	const struct restconf_backend *backend = &call->server->backend;
-	const char *reason = call->gate->refuse_change(
-		call->role, backend->running(backend->context).tree, candidate);
+	const char *reason = call->gate->refuse_change(call->role, before, candidate);
 
 	if (reason)
 		restconf_fail(call, RESTCONF_ACCESS_DENIED, NULL, "%s", reason);
 	return !reason;
+}
+
+bool restconf_permit_change(struct restconf_call *call, const struct lyd_node *candidate)
+{
+	const struct restconf_backend *backend = &call->server->backend;
+
+	return call_permit_change(call, backend->running(backend->context).tree, candidate);
 }

@@ -125,6 +125,9 @@ def test_pods_only_is_judged_by_what_changes(api):
                  lambda f: f["node"].append({"name": "new", "id": 9, "pod": "train"})):
         scheduler("PUT", FABRIC, changed(edit), 403)
     scheduler("DELETE", FABRIC, status=403)
+    scheduler("PUT", FABRIC + "/node=gpu3/id", {"ttp-fabric:id": 77}, 403)
+    scheduler("PUT", FABRIC + "/mtu", {"ttp-fabric:mtu": 2000}, 403)
+    scheduler("DELETE", FABRIC + "/link=l1", status=403)
     scheduler("PUT", DATA, {"ietf-restconf:data": {}}, 403)
     scheduler.patch(FABRIC, ("create", "/pod=job", POD), ("delete", "/link=l1"), status=403)
     assert api.curl("GET", FABRIC).json == SEED

@@ -220,6 +220,22 @@ def test_a_bad_change_is_refused_whole(api, fabric):
     assert api.config() == before
 
 
+def test_edits_beside_the_links_keep_them_and_are_checked_against_them(manager, fabric):
+    api, nodes, root = manager.api, manager.nodes(), "data/ttp-fabric:fabric/"
+    assert api.request("DELETE", root + "node=gpu6")[0] == 400
+    for path, value in ("node=gpu5/pod", "train"), ("node=gpu2/id", 77), ("health/misses", 5):
+        assert api.request("PUT", root + path, {f"ttp-fabric:{path.split('/')[1]}": value})[0] < 300
+    api.call("wait")
+    assert nodes["gpu1"].hops(77) == nodes["gpu1"].hops(5) == ["p0", "p1"]
+    assert nodes["sw1"].tables["node"]["self"]["misses"] == 5
+    fabric.tree["health"] = {"misses": 5}
+    fabric.tree["node"][1]["id"] = 77
+    fabric.tree["node"][4]["pod"] = "train"
+    assert api.config() == fabric.document()
+    manager.down()
+    assert manager.up().api.config() == fabric.document()
+
+
 def test_nodes_and_links_come_and_go_live(manager, fabric):
     api, nodes = manager.api, manager.nodes()
     newcomer = manager.node("gpu7", ports={"p0": {"state": "up"}}).served()

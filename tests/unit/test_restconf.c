@@ -140,7 +140,9 @@ static void expect_read(const char *url, const char *words)
 
 static int set_up(UNUSED void **state)
 {
-	const struct restconf_backend backend = { NULL, running, read_counts, commit, lend, NULL };
+	const struct restconf_backend backend = {
+		.running = running, .state = read_counts, .commit = commit, .operation = lend
+	};
 	const struct restconf_gate gate = { .scheme = "http",
 					    .authenticate = admit,
 					    .refuse_edit = allow_edit,

@@ -41,6 +41,14 @@ static void operation_run(struct restconf_call *call)
 		backend->operation(backend->context, call, call->input);
 }
 
+static void operation_edit(struct restconf_call *call)
+{
+	if (condition_check(call, true))
+		reply_fault(call);
+	else
+		operation_run(call);
+}
+
 void operation_serve(struct restconf_call *call)
 {
 	const struct restconf_backend *backend = &call->server->backend;
@@ -50,7 +58,7 @@ void operation_serve(struct restconf_call *call)
 	if (refusal)
 		restconf_fail(call, RESTCONF_ACCESS_DENIED, NULL, "%s", refusal);
 	else if (backend->is_edit && backend->is_edit(schema))
-		edit_enqueue(call, operation_run);
+		edit_enqueue(call, operation_edit);
 	else
 		operation_run(call);
 }

@@ -286,6 +286,9 @@ def test_conditional_requests(curl):
          If_Unmodified_Since="Thu, 01 Jan 1998 00:00:00 GMT")
     curl("PUT", FABRIC + "/pod=a", pod("a"), 412, If_None_Match="*")
     curl("PUT", FABRIC + "/pod=b", pod("b"), 412, If_Match="*")
+    create = "POST", OPERATIONS + "pod-create"
+    curl(*create, {"ttp-fabric:input": {"pod": "b"}}, 412, If_Match=etag)
+    curl(*create, {"ttp-fabric:input": {"pod": "a"}}, 200, If_Match=newer)
     assert names(curl, "pod") == ["a", "train"]
 
 

@@ -46,6 +46,7 @@ static void describe_progress(const struct manager *manager, const struct node *
 static void list_nodes(const struct manager *manager, struct lyd_node *state)
 {
 	const struct fabric *fabric = manager->plan.fabric;
+	char text[FABRIC_WARNING_MAX];
 
 	for (const struct fabric_node *node = fabric->nodes;
 	     node < fabric->nodes + fabric->node_count; node++) {
@@ -55,6 +56,7 @@ static void list_nodes(const struct manager *manager, struct lyd_node *state)
 		output_string(entry, "role", role_of(node));
 		output_bool(entry, "managed", node->managed);
 		output_string(entry, "pod", node->pod_name);
+		output_string(entry, "warning", fabric_node_warning(node, text));
 		if (node->is_switch)
 			output_uint(entry, "plane", routes_plane(manager->plan.ideal, node));
 		if (node->managed)

@@ -157,6 +157,18 @@ bool fabric_over_udp(const struct fabric_node *a, const struct fabric_node *b)
 	       !strchr(a->address, ':') == !strchr(b->address, ':');
 }
 
+const char *fabric_node_warning(const struct fabric_node *node, char text[FABRIC_WARNING_MAX])
+{
+	*text = '\0';
+	if (node->managed && node->port_count > ENDPOINT_PORTS_MAX)
+		snprintf(
+			text, FABRIC_WARNING_MAX,
+			"%s has %u ports, and a ttpd refuses a slice with more than %d; make it an "
+			"unmanaged switch, or share its links among more switches",
+			node->name, node->port_count, ENDPOINT_PORTS_MAX);
+	return text;
+}
+
 const char *fabric_hint_node(const struct fabric *fabric, const char *typed,
 			     struct suggestion *hint)
 {

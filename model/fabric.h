@@ -8,7 +8,7 @@
 #include "common/suggest.h"
 
 #define FABRIC_NAME_MAX	   63
-#define ENDPOINT_PORTS_MAX 64
+#define ENDPOINT_PORTS_MAX 64 /* and the most that a ttpd drives */
 #define POD_MEMBERS_MAX	   2048
 
 /* What is wrong with a configuration. */
@@ -94,6 +94,10 @@ static inline bool fabric_is_unmanaged_switch(const struct fabric_node *node)
 
 /* Whether both have an address of the same family, and so talk TTP in UDP. */
 bool fabric_over_udp(const struct fabric_node *a, const struct fabric_node *b);
+
+#define FABRIC_WARNING_MAX 256
+/* Why a valid node would not work on a real host, or "". */
+const char *fabric_node_warning(const struct fabric_node *node, char text[FABRIC_WARNING_MAX]);
 
 /* Each gives "; did you mean 'NAME'?" for a mistyped name, or "". The text lives in `hint`. */
 const char *fabric_hint_node(const struct fabric *fabric, const char *typed,

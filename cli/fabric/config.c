@@ -11,6 +11,7 @@
 
 #define HISTORY_DEFAULT 50
 #define HISTORY_MAX	1000
+#define WARNINGS_SHOWN	4
 
 int config_write(const struct cli *cli, const char *text, unsigned mode)
 {
@@ -29,6 +30,23 @@ int config_write(const struct cli *cli, const char *text, unsigned mode)
 	int err = file_write_atomic(path, text, length, mode);
 
 	return err ? cli_error("cannot write %s: %s", path, strerror(-err)) : CLI_OK;
+}
+
+void config_warn(const struct fabric *fabric, struct json_object *list)
+{
+	char text[FABRIC_WARNING_MAX];
+	unsigned count = 0;
+
+	for (uint32_t i = 0; i < fabric->node_count; i++) {
+		if (!*fabric_node_warning(&fabric->nodes[i], text))
+			continue;
+		if (count++ < WARNINGS_SHOWN)
+			cli_warning("%s", text);
+		if (list)
+			json_object_array_add(list, json_object_new_string(text));
+	}
+	if (count > WARNINGS_SHOWN)
+		cli_warning("and %u more nodes", count - WARNINGS_SHOWN);
 }
 
 static int write_file_member(const struct cli *cli, struct json_object *output, unsigned mode)
@@ -131,6 +149,7 @@ static int config_validate(struct cli *cli, UNUSED int argc, char **argv)
 	json_set_uint(verdict, "switches", switches);
 	json_set_uint(verdict, "links", fabric->link_count);
 	json_set_uint(verdict, "pods", fabric->pod_count);
+	config_warn(fabric, json_set_array(verdict, "warnings"));
 	fabric_free(fabric);
 	free(text);
 	return manager_show(cli, verdict, print_valid);
@@ -150,6 +169,7 @@ static int send_file(const struct cli *cli, const char *path, bool dry_run)
 		json_object_put(input);
 		return refuse_file(path, &error);
 	}
+	config_warn(fabric, NULL);
 	json_set_string(input, "file", text);
 	json_set_bool(input, "dry-run", dry_run);
 	fabric_free(fabric);

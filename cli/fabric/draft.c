@@ -48,19 +48,6 @@ static void lay_out(FILE *out, struct json_object *draft)
 	fputs("\n}}\n", out);
 }
 
-static void warn_of_large_switches(const struct fabric *fabric)
-{
-	for (const struct fabric_node *node = fabric->nodes;
-	     node < fabric->nodes + fabric->node_count; node++) {
-		if (!node->managed || node->port_count <= ENDPOINT_PORTS_MAX)
-			continue;
-		cli_warning("%s has %u ports, and a ttpd drives at most %d; for real hosts, use "
-			    "--unmanaged switches or more of them",
-			    node->name, node->port_count, ENDPOINT_PORTS_MAX);
-		return;
-	}
-}
-
 static int check_and_write(const struct cli *cli, const char *text)
 {
 	struct fabric_error error = { 0 };
@@ -72,7 +59,7 @@ static int check_and_write(const struct cli *cli, const char *text)
 		return cli_error("that is no valid fabric: %s",
 				 fabric_error_text(&error, NULL, message));
 	}
-	warn_of_large_switches(fabric);
+	config_warn(fabric, NULL);
 	fabric_free(fabric);
 	return config_write(cli, text, 0644);
 }

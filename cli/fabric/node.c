@@ -31,7 +31,7 @@ static int print_nodes(struct json_object *nodes)
 		table_cell(table, "%s", reply_text(node, "plane", "-"));
 		manager_cell(table, node);
 		table_cell(table, "%s", reply_text(node, "software", "-"));
-		table_cell(table, "%s", reply_text(node, "error", ""));
+		table_cell(table, "%s", reply_text(node, "error", reply_text(node, "warning", "")));
 	}
 	if (!reply_length(nodes))
 		cli_note("there are no nodes; see 'ttpcli node add' and 'ttpcli topo'");

@@ -46,7 +46,9 @@ static void add_node(struct json_object *status, struct json_object *node)
 	count(nodes, "connected", is_true(node, "connected"));
 	list_if(status, "behind", node, is_true(node, "behind"));
 	list_if(status, "away", node, managed && !is_true(node, "connected"));
-	if (member_of(node, "error"))
+	if (member_of(node, "warning"))
+		add_problem(status, "node", node, "unfit", reply_text(node, "warning", NULL));
+	else if (member_of(node, "error"))
 		add_problem(status, "node", node, "refusing its slice",
 			    reply_text(node, "error", NULL));
 }

@@ -133,3 +133,15 @@ def test_discovery_keeps_what_is_configured_unless_it_sees_otherwise(net):
     assert fabric["node"] == configured.tree["node"]
     assert fabric["link"][:2] == configured.tree["link"][:2]
     assert cables(fabric) == {"a:p0 tor:p0", "away:p0 tor:p1", "a:p1 c:p0", "c:p1 tor:Gi0/9"}
+
+
+@pytest.mark.parametrize("words, warned", [
+    ("--endpoints 65", True), ("--endpoints 64", False), ("--endpoints 65 --unmanaged", False)])
+def test_a_switch_that_no_ttpd_can_drive_is_warned_of(net, words, warned):
+    manager, warning = Manager(net).up(), "sw1 has 65 ports, and a ttpd refuses"
+    written = manager.cli("topo", "planes", "--planes", 1, *words.split())
+    validated = manager.cli("config", "validate", "-", "--json", input=written.stdout)
+    applied = manager.cli("config", "apply", "-", input=written.stdout)
+    for text in (written.stderr, validated.stderr, validated.stdout, applied.stderr,
+                 manager.cli("status").stdout, manager.cli("node", "list").stdout):
+        assert (warning in text) == warned, text

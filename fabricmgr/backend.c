@@ -241,33 +241,21 @@ static const struct fabric_node *named_node(const struct manager *manager,
 					    const struct lyd_node *input, const char *leaf,
 					    struct fabric_error *error)
 {
-	const char *name = model_string(input, leaf);
-	const struct fabric_node *node = fabric_node(manager->plan.fabric, name);
-	struct suggestion hint;
-
-	if (!node)
-		fabric_fail(error, "there is no node \"%.100s\"%s", name,
-			    fabric_hint_node(manager->plan.fabric, name, &hint));
-	return node;
+	return fabric_need_node(manager->plan.fabric, model_string(input, leaf), error);
 }
 
 static int ask_slice(struct manager *manager, const struct lyd_node *input, struct lyd_node *output,
 		     struct fabric_error *error)
 {
 	const struct fabric_node *node = named_node(manager, input, "node", error);
-	const struct slice_stamp stamp = { .store = "", .generation = manager->stored.revision };
-	struct plan plan = manager->plan;
-	struct slice slice = { 0 };
 	char *text;
 
 	if (!node)
 		return -ENOENT;
 	if (!node->managed)
 		return fabric_fail(error, "%s is unmanaged, so it has no slice", node->name);
-	plan.live = NULL;
-	int err = slice_update(&slice, &plan, node, SLICE_ALL, &stamp, &text);
+	int err = slice_standalone(&manager->plan, node, manager->stored.revision, &text);
 
-	slice_clear(&slice);
 	return err ? err : output_file(output, text);
 }
 

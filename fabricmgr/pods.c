@@ -38,14 +38,10 @@ static int edit_node(void *context, const char *name)
 {
 	struct edit *edit = context;
 	struct fabric_error *error = &edit->change->error;
-	const struct fabric_node *node = fabric_node(edit->running, name);
-	struct suggestion hint;
+	const struct fabric_node *node = fabric_need_node(edit->running, name, error);
 
-	if (!node) {
-		fabric_fail(error, "there is no node \"%s\"%s", name,
-			    fabric_hint_node(edit->running, name, &hint));
+	if (!node)
 		return -ENOENT;
-	}
 	if (node->is_switch)
 		return fabric_fail(error, "%s is a switch; only endpoints are in pods", node->name);
 	if (edit->seen[node - edit->running->nodes])

@@ -186,6 +186,18 @@ const char *fabric_hint_pod(const struct fabric *fabric, const char *typed, stru
 	return suggest_text(hint);
 }
 
+const struct fabric_node *fabric_need_node(const struct fabric *fabric, const char *name_or_id,
+					   struct fabric_error *error)
+{
+	const struct fabric_node *node = fabric_node(fabric, name_or_id);
+	struct suggestion hint;
+
+	if (!node)
+		fabric_fail(error, "there is no node \"%.100s\"%s", name_or_id,
+			    fabric_hint_node(fabric, name_or_id, &hint));
+	return node;
+}
+
 static int compare_ids(const void *a, const void *b)
 {
 	return (int)(*(struct fabric_node *const *)a)->id -

@@ -7,6 +7,7 @@
 
 #include "cli/fabric/outcome.h"
 #include "cli/parse.h"
+#include "fabricmgr/route/slice.h"
 #include "model/model.h"
 
 #define HISTORY_DEFAULT 50
@@ -223,8 +224,56 @@ static int config_history(struct cli *cli, UNUSED int argc, UNUSED char **argv)
 			    print_history);
 }
 
+static int write_slice(const struct cli *cli, struct fabric *fabric, const struct fabric_node *node)
+{
+	struct plan plan = { .fabric = fabric,
+			     .membership = calloc(fabric->node_count, sizeof(uint32_t)),
+			     .ideal = routes_compute(fabric, NULL) };
+	struct json_object *slice = NULL;
+	char *text = NULL;
+
+	/* As if the file had seeded a manager. */
+	for (uint32_t i = 0; plan.membership && i < fabric->node_count; i++)
+		plan.membership[i] = 1;
+	if (plan.membership && plan.ideal && !slice_standalone(&plan, node, 1, &text))
+		slice = json_tokener_parse(text);
+
+	int status = slice ? config_write(cli, json_print_pretty(slice), 0600)
+			   : cli_error("out of memory");
+
+	json_object_put(slice);
+	free(text);
+	routes_free(plan.ideal);
+	free(plan.membership);
+	return status;
+}
+
+static int slice_from_file(const struct cli *cli, const char *path, const char *name)
+{
+	struct fabric_error error = { 0 };
+	struct fabric *fabric;
+	char *text;
+
+	if (read_fabric(path, &text, &fabric, &error))
+		return refuse_file(path, &error);
+	const struct fabric_node *node = fabric_need_node(fabric, name, &error);
+
+	if (node && !node->managed)
+		fabric_fail(&error, "%s is unmanaged, so it has no slice", node->name);
+	config_warn(fabric, NULL);
+
+	int status =
+		node && node->managed ? write_slice(cli, fabric, node) : refuse_file(path, &error);
+
+	fabric_free(fabric);
+	free(text);
+	return status;
+}
+
 static int config_slice(struct cli *cli, UNUSED int argc, char **argv)
 {
+	if (cli_option(cli, "fabric"))
+		return slice_from_file(cli, cli_option(cli, "fabric"), argv[0]);
 	struct json_object *input = json_object_new_object();
 
 	json_set_string(input, "node", argv[0]);
@@ -233,6 +282,12 @@ static int config_slice(struct cli *cli, UNUSED int argc, char **argv)
 
 static const struct command_option output_options[] = { OUTPUT_OPTION, { 0 } };
 static const struct command_option apply_options[] = { TIMEOUT_OPTION, { 0 } };
+
+static const struct command_option slice_options[] = {
+	{ "fabric", "FILE", "Cut it from this fabric file, and ask no manager" },
+	OUTPUT_OPTION,
+	{ 0 },
+};
 
 static const struct command_option history_options[] = {
 	{ "count", "N", "How many of the newest to show (50)" },
@@ -288,7 +343,7 @@ static const struct command commands[] = {
 	  .run = config_slice,
 	  .help = "Write a node's slice, so that it can run with no manager",
 	  .details = "Name the file as \"slice\" in that node's ttpd configuration.",
-	  .options = output_options,
+	  .options = slice_options,
 	  .flags = MANAGER_COMMAND },
 };
 REGISTER_COMMANDS(commands)

@@ -17,7 +17,7 @@ ttpcli_SOURCES += \
 	cli/fabric/trace.c \
 	cli/fabric/user.c \
 	fabricmgr/access/users.c
-ttpcli_LDADD += libmodel.a libtls.a $(CURL_LIBS) $(OPENSSL_LIBS) $(XCRYPT_LIBS) $(YANG_LIBS)
+ttpcli_LDADD += libroute.a libmodel.a libtls.a $(CURL_LIBS) $(OPENSSL_LIBS) $(XCRYPT_LIBS) $(YANG_LIBS)
 
 ansibledir = $(pkgdatadir)/ansible
 dist_ansible_DATA = conf/ansible/fabric.yml conf/ansible/pods.yml

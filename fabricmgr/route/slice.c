@@ -463,3 +463,17 @@ void slice_clear(struct slice *slice)
 		free(slice->rows[table]);
 	*slice = (struct slice){ 0 };
 }
+
+int slice_standalone(const struct plan *plan, const struct fabric_node *node, uint32_t generation,
+		     char **message)
+{
+	const struct slice_stamp stamp = { .store = "", .generation = generation };
+	struct plan ideal = *plan;
+	struct slice slice = { 0 };
+
+	ideal.live = NULL;
+	int err = slice_update(&slice, &ideal, node, SLICE_ALL, &stamp, message);
+
+	slice_clear(&slice);
+	return err;
+}

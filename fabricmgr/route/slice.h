@@ -53,3 +53,6 @@ struct slice_stamp {
 int slice_update(struct slice *slice, const struct plan *plan, const struct fabric_node *node,
 		 unsigned tables, const struct slice_stamp *stamp, char **message);
 void slice_clear(struct slice *slice);
+/* A managed node's whole slice as if all links worked, to run without a manager. 0 or -ENOMEM. */
+int slice_standalone(const struct plan *plan, const struct fabric_node *node, uint32_t generation,
+		     char **message);

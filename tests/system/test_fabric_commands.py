@@ -217,6 +217,17 @@ def test_a_slice_is_written_to_a_file(manager, nodes):
     assert "none/x" in manager.cli("config", "slice", "sw1", "--output", "none/x", status=1).stderr
 
 
+def test_a_slice_is_cut_from_a_fabric_file_with_no_manager(manager, local):
+    file = "--fabric", manager.rundir / "fabric.json"
+    for name in "sw1", "gpu1", "gpu4":
+        assert local.cli("config", "slice", name, *file).stdout == \
+            manager.cli("config", "slice", name).stdout
+    assert "did you mean 'sw1'" in local.cli("config", "slice", "sw1x", *file, status=1).stderr
+    unmanaged = file_text(star_fabric(managed=False))
+    assert "unmanaged" in \
+        local.cli("config", "slice", "sw1", "--fabric", "-", input=unmanaged, status=1).stderr
+
+
 def test_trace(manager, nodes):
     assert re.search(r"2 +gpu1:p1 +sw2:p0 +l6 +up\n +sw2:p1 +gpu2:p1 +l7 +up",
                      manager.cli("trace", "gpu1", "gpu2").stdout)

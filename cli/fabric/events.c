@@ -39,6 +39,7 @@ static struct json_object *get_events(const struct cli *cli, uint64_t after, uin
 struct follower {
 	const struct cli *cli;
 	uint64_t limit, last_sequence;
+	char last_time[64];
 	bool open;
 };
 
@@ -47,11 +48,34 @@ static bool show_new(struct follower *follower, struct json_object *event)
 	if (reply_number(event, "sequence") <= follower->last_sequence)
 		return true;
 	follower->last_sequence = reply_number(event, "sequence");
+	snprintf(follower->last_time, sizeof(follower->last_time), "%s",
+		 reply_text(event, "time", ""));
 	if (follower->cli->json)
 		puts(json_print(event));
 	else
 		print_event(event);
 	return !fflush(stdout);
+}
+
+/* After a crash or a restore, the manager uses the numbers of the events that it lost again. */
+static void find_place(struct follower *follower)
+{
+	struct json_object *events = get_events(follower->cli, 0, EVENTS_MAX);
+	uint64_t place = 0;
+	bool overlaps = false;
+
+	json_for_each(event, events) {
+		uint64_t sequence = reply_number(event, "sequence");
+
+		if (sequence > follower->last_sequence)
+			break;
+		overlaps = true;
+		if (strcmp(reply_text(event, "time", ""), follower->last_time) <= 0)
+			place = sequence;
+	}
+	if (overlaps)
+		follower->last_sequence = place;
+	json_object_put(events);
 }
 
 /* Reading the log only once the stream is open leaves no gap between the two. */
@@ -76,6 +100,8 @@ static bool on_notification(void *context, struct json_object *notification)
 	if (notification)
 		return show_new(follower, member_of(notification, "ttp-fabric:event"));
 	follower->open = true;
+	if (follower->last_sequence)
+		find_place(follower);
 	catch_up(follower);
 	return true;
 }

@@ -1,9 +1,11 @@
 """The commands that talk to the manager, with stand-ins for its nodes."""
 
+import contextlib
 import json
 import os
 import pty
 import re
+import sqlite3
 
 import pytest
 
@@ -247,3 +249,17 @@ def test_events_are_followed_across_a_restart_without_a_gap(manager):
     manager.cli("pod", "create", "after")
     wait_for(lambda: b"after" in follower.output, "an event from the next manager")
     assert [json.loads(line) for line in follower.output.splitlines()] == manager.json("events")
+
+
+def test_events_are_followed_after_a_crash_has_lost_some(manager):
+    follower = manager.start("ttpcli", "events", "--follow", "--json")
+    for name in "lost1", "lost2", "lost3":
+        manager.cli("pod", "create", name)
+    wait_for(lambda: b"lost3" in follower.output, "the events")
+    manager.down()
+    with contextlib.closing(sqlite3.connect(manager.store / "store.db")) as store, store:
+        store.execute("DELETE FROM events WHERE message LIKE '%lost%'")
+    manager.up().cli("pod", "create", "after")
+    wait_for(lambda: b"after" in follower.output, "an event with a number that was used before")
+    assert [json.loads(line) for line in follower.output.splitlines()
+            if b"lost" not in line] == manager.json("events")

@@ -18,6 +18,7 @@
 #define LEDGER_VERSION 1
 #define LEDGER_MAX     (64UL * MIB)
 #define SERIAL_BITS    127
+#define SERIAL_DIGITS  32
 #define DAY_SECONDS    86400L
 #define PUBLIC	       0644
 #define SECRET	       0600
@@ -349,6 +350,27 @@ int authority_create(const char *dir, const char *name, unsigned days)
 	return status;
 }
 
+/* An entry that is misread could leave a certificate off the revocation list. */
+static void check_entry(struct json_object *entry, struct json_error *error)
+{
+	const char *serial = json_need_string(entry, "serial", SERIAL_DIGITS, error);
+	const char *kind = json_need_string(entry, "kind", TLS_NAME_MAX, error);
+	int known = 4;
+
+	json_need_string(entry, "name", TLS_NAME_MAX, error);
+	json_need_uint(entry, "expires", 0, INT64_MAX, error);
+	known += json_get_uint(entry, "revoked", 1, INT64_MAX, 0, error) != 0;
+	known += json_get_string(entry, "directory", PATH_MAX, NULL, error) != NULL;
+	if (tls_kind_parse(kind) == TLS_MANAGER)
+		known += json_need(entry, "hosts", json_type_array, error) != NULL;
+	if (strspn(serial, "0123456789ABCDEFabcdef") != SERIAL_DIGITS)
+		json_fail(error, "\"serial\" must be %d hexadecimal digits", SERIAL_DIGITS);
+	if (tls_kind_parse(kind) == TLS_KIND_COUNT)
+		json_fail(error, "the kind \"%s\" is unknown", kind);
+	if (!json_failed(error) && json_object_object_length(entry) != known)
+		json_fail(error, "it has an unknown key");
+}
+
 static int read_ledger(struct authority *authority)
 {
 	struct json_error error = { 0 };
@@ -361,6 +383,12 @@ static int read_ledger(struct authority *authority)
 	authority->issued = json_need(authority->ledger, "certificates", json_type_array, &error);
 	if (json_failed(&error))
 		return cli_error("%s: %s; restore it from a backup", path, error.text);
+	for (size_t i = 0; i < json_length(authority->issued); i++) {
+		check_entry(json_object_array_get_idx(authority->issued, i), &error);
+		if (json_failed(&error))
+			return cli_error("%s: certificate %zu: %s; restore the file from a backup",
+					 path, i + 1, error.text);
+	}
 	return CLI_OK;
 }
 

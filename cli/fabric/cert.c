@@ -220,9 +220,6 @@ static int renew_one(const struct cli *cli, struct authority *authority, const c
 				 .hosts = member_of(old, "hosts"),
 				 .directory = out ? out : reply_text(old, "directory", name) };
 
-	if (holder.kind == TLS_KIND_COUNT)
-		return cli_error("'%s' is of a kind that this program does not know; upgrade",
-				 name);
 	return issue(cli, authority, &holder);
 }
 

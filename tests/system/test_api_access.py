@@ -257,6 +257,19 @@ def test_cert_protects_what_exists(api):
                  "-CAfile", "gpu1/ca.pem", "-CRLfile", "gpu1/crl.pem", "gpu2/cert.pem")
 
 
+@pytest.mark.parametrize("good, bad", [('"revoked"', '"Revoked"'), ('"serial": "', '"serial": " '),
+                                       ('"node"', '"Node"'), ('"expires": ', '"expires": -')])
+def test_a_garbled_ledger_is_refused_and_lets_nobody_back_in(net, good, bad):
+    ca = net.directory / "ca"
+    for words in "init", "issue node gpu1 gpu2", "revoke gpu1":
+        net.local.cli("cert", *words.split(), "--ca", ca)
+    revoked = (ca / "crl.pem").read_text()
+    (ca / "issued.json").write_text((ca / "issued.json").read_text().replace(good, bad))
+    assert "issued.json: certificate 1: " in \
+        net.local.cli("cert", "revoke", "gpu2", "--ca", ca, status=1).stderr
+    assert (ca / "crl.pem").read_text() == revoked
+
+
 def test_ttpcli_works_remotely(api):
     def remote(*words, **options):
         environment = {"TTP_RUNDIR": "/nonexistent", **options.pop("env", {})}

@@ -1,5 +1,5 @@
 # Creates pods and puts endpoints in them, with Ansible's own RESTCONF modules and a password.
-# Other pods and endpoints are left alone.
+# Other pods and endpoints are left alone, and so are pods that have an owner and their members.
 #
 #   SSL_CERT_FILE=ca.pem ansible-playbook -i manager, pods.yml -u alice --ask-pass \
 #       -e '{"ttp_pods": {"train": ["gpu1", "gpu2"]}}'
@@ -16,6 +16,7 @@
     ansible_httpapi_use_proxy: false
     ansible_httpapi_port: "{{ ttp_port | default(8443) }}"
     pods: "{{ state.response['ttp-fabric:state'].pod | default([]) }}"
+    owned: "{{ pods | selectattr('owner', 'defined') | list }}"
   tasks:
     - name: Read the pods and their members
       ansible.netcommon.restconf_get:
@@ -36,6 +37,9 @@
         method: patch
         content: "{{ {'ttp-fabric:node': [{'name': item.1, 'pod': item.0.key}]} | to_json }}"
       loop: "{{ ttp_pods | dict2items | subelements('value') }}"
-      when: >-
-        item.1 not in pods | selectattr('name', 'eq', item.0.key)
-        | map(attribute='member', default=[]) | flatten
+      when:
+        - item.0.key not in owned | map(attribute='name')
+        - item.1 not in owned | map(attribute='member', default=[]) | flatten
+        - >-
+          item.1 not in pods | selectattr('name', 'eq', item.0.key)
+          | map(attribute='member', default=[]) | flatten

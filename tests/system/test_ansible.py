@@ -55,4 +55,6 @@ def test_the_pods_playbook_changes_once(net):
     assert play(api, *arguments)[0] == 2
     assert {pod["name"]: pod.get("member") for pod in api.curl.get(STATE + "/pod")} == {
         "other": ["gpu1"], "train": ["gpu2", "gpu3"], "spare": None}
+    api.curl.invoke("pod-create", pod="job", owner="slurm")
+    api.curl.invoke("pod-move", pod="job", node=["gpu3"])
     assert play(api, *arguments)[0] == 0

@@ -228,7 +228,7 @@ static void touch_nodes(struct manager *manager, const struct plan *next)
 	for (struct node *node = nodes_first(manager); node; node = node->hh.next) {
 		const struct fabric_node *config = node_config(manager, node);
 
-		if (next->ideal)
+		if (next->ideal || !manager->stored.revision)
 			node_touch(manager, node, SLICE_ALL);
 		else if (config && config->is_switch)
 			node_touch(manager, node, 1u << SLICE_MEMBERS);

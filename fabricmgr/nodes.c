@@ -107,6 +107,9 @@ static void refresh(struct manager *manager, struct node *node)
 	}
 	if (!node->connection && !node->has_slice)
 		return;
+	/* A manager that was started on the wrong directory must not stop a running fabric. */
+	if (!manager->stored.revision && node->id)
+		return;
 	if (slice_update(&node->slice, &manager->plan, config, tables, &stamp, &message)) {
 		snprintf(node->error, sizeof(node->error), "the manager is out of memory");
 		forget_slice(node);

@@ -134,7 +134,7 @@ def test_lldp_from_an_unmanaged_switch_only_warns(net):
 
 
 def test_nodes_outside_the_fabric_report_what_they_see(net):
-    manager = Manager(net).up()
+    manager = Manager(net, star_fabric()).up()
     seen = {"state": "up", "neighbour": {"name": "other", "port": "eth2"}}
     node = manager.node("new", id=7, role="switch", ports={"eth1": seen, "eth9": seen}).served()
     node.send(type="state", ports={"eth9": None})
@@ -146,6 +146,15 @@ def test_nodes_outside_the_fabric_report_what_they_see(net):
         "port": [{"name": "eth1", "state": "up", "neighbour": {"node": "other", "port": "eth2"}}]}}
     node.close()
     wait_for(lambda: not manager.api.state("report"))
+
+
+def test_a_manager_on_an_empty_store_leaves_running_nodes_their_slices(net):
+    manager = Manager(net).up()
+    running = manager.node("gpu1", id=1)
+    wait_for(lambda: running.messages, "the welcome")
+    assert manager.api.call("wait")["late"] == ["gpu1"] and not running.slices()
+    manager.api.apply(star_fabric())
+    assert running.tables["peers"].keys() == {"2"}
 
 
 def test_a_node_that_breaks_the_protocol_is_told_why_and_harms_nobody(net):

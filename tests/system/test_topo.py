@@ -114,7 +114,8 @@ def test_discovery_behind_commodity_switches(net):
         # Hellos cross the switch, and must not be taken for a cable.
         manager.node(name, id=7, ports={
             "p0": seeing("tor 1.example", port, neighbour={"name": other, "port": "p0"}),
-            "p1": {"state": "down"}}).served()
+            "p1": {"state": "down"}})
+    wait_for(lambda: len(manager.api.state("report")) == 2, "both reports")
     fabric = topo(manager, "discover")
     assert cables(fabric) == {"a:p0 tor-1.example:Ethernet-1/1", "b:p0 tor-1.example:2"}
     assert fabric["node"][2] == {"name": "tor-1.example", "id": 2,

@@ -94,7 +94,7 @@ def test_traffic_outlives_the_manager_and_nothing_flaps_when_it_returns(make_lab
         {"manager-started", "node-connected"}
 
 
-def test_a_moved_endpoint_is_detached_and_takes_nothing_along(make_lab):
+def test_a_moved_endpoint_is_detached_and_reaches_only_its_new_pod(make_lab):
     lab = make_lab(calm_fabric(("train", "train", "infer")), direct=True)
     listener = lab["gpu2"].start("ttpcli", "recv")
     wait_for(lambda: lab["gpu2"].stats()["applications"], "the receiver")
@@ -102,6 +102,21 @@ def test_a_moved_endpoint_is_detached_and_takes_nothing_along(make_lab):
     assert listener.finish(status=1) == b"" and "pod" in listener.errors
     assert "pod" in lab["gpu1"].cli("ping", "2", "--count", 1, status=1).stderr
     assert lab["gpu3"].json("ping", "gpu2", "--count", 1)["received"] == 1
+
+
+def test_queued_data_does_not_follow_two_endpoints_into_their_new_pod(make_lab):
+    lab = make_lab(calm_fabric(("train", "train", "infer")), direct=True)
+    stalled = lab["gpu2"].start("ttpcli", "recv", stdout=subprocess.PIPE)
+    sender = lab["gpu1"].start("ttpcli", "send", "gpu2", "/dev/zero")
+    wait_for(lambda: lab["gpu1"].counter("frames-sent") > 300, "data to queue up")
+    lab.cli("pod", "move", "infer", "gpu[1-2]")
+    sender.finish(status=1)
+    stalled.stdout.read()
+    stalled.finish(status=1)
+    assert "pod" in sender.errors and "pod" in stalled.errors
+    receiver = lab["gpu2"].start("ttpcli", "recv")
+    lab["gpu1"].cli("send", "gpu2", input="fresh")
+    assert receiver.finish() == b"fresh"
 
 
 def test_the_manager_routes_around_a_cut_that_no_node_can_repair(make_lab):

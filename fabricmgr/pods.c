@@ -21,6 +21,7 @@ struct edit {
 	const char *pod;
 	enum action action;
 	unsigned moved, named; /* an endpoint that is named twice counts once */
+	unsigned mentions;
 	bool *seen;
 };
 
@@ -42,6 +43,9 @@ static int edit_node(void *context, const char *name)
 
 	if (!node)
 		return -ENOENT;
+	if (++edit->mentions > RANGE_NAMES_MAX)
+		return fabric_fail(error, "the lists give more than %d names; name each node once",
+				   RANGE_NAMES_MAX);
 	if (node->is_switch)
 		return fabric_fail(error, "%s is a switch; only endpoints are in pods", node->name);
 	if (edit->seen[node - edit->running->nodes])

@@ -47,6 +47,9 @@ def test_creating_a_pod_is_atomic_and_idempotent(api):
     assert 'no node "gpu7"' in api.refusal("pod-create", 404, pod="j", node=["gpu[5-7]"])
     assert "switch" in api.refusal("pod-create", 400, pod="j", node=["gpu5", "sw1"])
     assert "bracket" in api.refusal("pod-create", 400, pod="j", node=["gpu[5-6"])
+    assert "1 to 65535 characters" in api.refusal("pod-create", 400, pod="j", node=[""])
+    assert "more than 65536 names" in \
+        api.refusal("pod-create", 400, pod="j", node=["5," * (30000 + n) for n in range(3)])
     assert api.config() == before
 
     first = api.call("pod-create", pod="j", node=["gpu[5-6]"], owner="slurm")

@@ -8,6 +8,7 @@
 #include "tests/sim/rig.h"
 #include "ttpd/session/chunk.h"
 #include "ttpd/session/session.h"
+#include "ttpd/transport/extended/packet.h"
 
 static void test_a_service_has_one_owner_and_is_free_once_it_has_gone(void **state)
 {
@@ -274,6 +275,70 @@ static void test_a_peer_that_talks_nonsense_loses_only_its_own_session(void **st
 	assert_true(host_counter(&rig->hosts[1], "flows-accepted") > 1000);
 }
 
+#define TAMPERED_NODE 3
+/* The header, and the fields of any control packet. */
+#define TAMPERED_BYTES 48
+
+/* Random damage ends at the checksum, so this seals the packet again. */
+static void tampering_input(struct sim_node *node, const struct wire_address *from,
+			    const uint8_t *packet, uint32_t length)
+{
+	uint64_t *random = &node->network->random;
+	uint32_t covered = length - PACKET_CRC;
+	uint8_t copy[PACKET_MAX];
+
+	if (from->peer == TAMPERED_NODE && random_chance(random, 0.1)) {
+		uint8_t *byte = copy + random_below(random, MIN(covered, TAMPERED_BYTES));
+
+		memcpy(copy, packet, covered);
+		if (random_chance(random, 0.1))
+			covered = PACKET_HEADER +
+				  (uint32_t)random_below(random, covered - PACKET_HEADER + 1);
+		else if (random_chance(random, 0.5))
+			*byte ^= 1U << random_below(random, 8);
+		else
+			*byte = (uint8_t)random_next(random);
+		length = packet_seal(copy, copy + covered, packet_crc_seed(from->peer, node->id));
+		packet = copy;
+	}
+	endpoint_input(((struct host *)node->owner)->endpoint, from, packet, length,
+		       node->network->now);
+}
+
+static void test_packets_that_are_wrong_behind_a_good_checksum_harm_no_other_peer(void **state)
+{
+	struct rig *rig = *state;
+	struct ttp_endpoint *sender = rig_open(rig, 1, 0, 0), *receiver = rig_open(rig, 2, 7, 0);
+	const uint32_t nodes[] = { 2, TAMPERED_NODE };
+	static char block[20000];
+
+	rig->network->nodes[1].input = tampering_input;
+	rig->network->nodes[TAMPERED_NODE - 1].ports[0].loss = 0.05;
+	for (int life = 0; life < 250; life++) {
+		struct ttp_endpoint *ends[] = { rig_open(rig, nodes[0], 8, 0),
+						rig_open(rig, nodes[1], 8, 0) };
+
+		for (unsigned turn = 0; turn < 60; turn++) {
+			struct ttp_address to = { nodes[!(turn % 2)], 8, turn % VC_COUNT, 0 };
+
+			ttp_send(ends[turn % 2], to, block, sizeof(block), 0);
+			send_text(sender, address(2, 7), "still here");
+			rig_run(rig, 200 * USEC);
+			expect_text(receiver, "still here");
+			while (ttp_recv(ends[turn % 2], block, sizeof(block), NULL, TTP_TRUNCATE,
+					0) >= 0)
+				;
+		}
+		rig_close(rig, ends[0]);
+		rig_close(rig, ends[1]);
+		host_stop(&rig->hosts[TAMPERED_NODE - 1]);
+		host_start(&rig->hosts[TAMPERED_NODE - 1]);
+	}
+	assert_true(host_counter(&rig->hosts[1], "dropped-malformed-packet") > 100);
+	assert_true(host_counter(&rig->hosts[1], "dropped-beyond-window") > 10);
+	assert_true(host_counter(&rig->hosts[1], "sessions-broken-by-peer") > 10);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -287,6 +352,7 @@ int main(void)
 		RIG_TEST(test_an_application_cannot_write_or_shrink_the_daemons_memory),
 		RIG_TEST(test_an_application_that_scribbles_on_its_rings_harms_only_itself),
 		RIG_TEST(test_a_peer_that_talks_nonsense_loses_only_its_own_session),
+		RIG_TEST(test_packets_that_are_wrong_behind_a_good_checksum_harm_no_other_peer),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

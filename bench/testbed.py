@@ -133,10 +133,10 @@ class Bench:
         return not self.selection or any(selects(name, row)
                                          for row in rows for name in self.selection)
 
-    def compare(self, contenders: dict[str, Measurement]) -> dict[str, list[Json]]:
+    def compare(self, contenders: dict[str, Measurement], times: int = 1) -> dict[str, list[Json]]:
         """Takes turns, so that a slow spell of the machine hits all alike."""
         results: dict[str, list[Json]] = {name: [] for name in contenders}
-        for _ in range(self.runs):
+        for _ in range(times * self.runs):
             for name, measure in contenders.items():
                 results[name].append(self._undisturbed(measure))
         return results

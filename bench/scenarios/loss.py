@@ -30,13 +30,14 @@ def run(bench: Bench) -> Iterator[Row]:
         for label, name in {} if bench.quick else congestion_controls().items():
             contenders[label] = partial(at_each_loss, them.lab, losses,
                                         partial(them.stream, seconds, congestion=name))
-        runs = bench.compare(contenders)
+        # Where the scheduler puts the processes moves one run more than the loss does.
+        runs = bench.compare(contenders, times=1 if bench.quick else 3)
     clean = figures(runs, "0")
     for loss in losses:
         lossy = figures(runs, str(loss))
         kept = {name: Figure(100 * result[str(loss)] / result["0"] for result in results)
                 for name, results in runs.items()}
         notes = [f"{name}: {number(lossy[name].median)} of {number(clean[name].median)} Gb/s"
-                 for name in runs]
+                 for name in runs] + [f"from {len(runs[OURS])} run(s)"]
         yield Row(f"loss-{loss}", "%", kept, Target(kept[OURS].median, ">=", _TARGETS[loss], "%"),
                   notes)

@@ -292,18 +292,25 @@ static void tidy_up(struct trial *t)
 
 	t->answer_opens = true;
 	if (t->trigger) {
+		/* Its next repeat of that OPEN may come too late to be waited for. */
+		if (t->logged && t->log[t->logged - 1].opcode == OP_OPEN)
+			acknowledge(t, &t->log[t->logged - 1]);
 		if (t->it_opened && !t->first_digest)
 			send_control(t, OP_OPEN_ACK, t->our_next, t->theirs - 1);
 		take_payloads(t);
 	}
 	for (limit = after(t, ANSWER_TIME); clock_now() < limit && t->tester->heard;) {
+		/* An OPEN that crosses our CLOSE is answered, and that link must be closed too. */
+		bool reopened = false;
+
 		send_control(t, OP_CLOSE, t->our_next, t->theirs + t->taken - 1);
 		do {
 			if (!receive(t, &frame, limit))
 				return;
 			acknowledge(t, &frame);
+			reopened |= frame.opcode == OP_OPEN;
 		} while (frame.opcode != OP_CLOSE_ACK && frame.opcode != OP_CLOSE_NACK);
-		if (frame.opcode == OP_CLOSE_ACK)
+		if (frame.opcode == OP_CLOSE_ACK && !reopened)
 			return;
 		take_payloads(t);
 	}

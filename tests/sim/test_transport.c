@@ -214,6 +214,17 @@ static void test_more_busy_peers_than_places_all_get_turns(void **state)
 	assert_int_equal(traffic_counter(traffic, "peers-failed"), 0);
 }
 
+/* A receiver has nothing of its own to send, but evicting it in mid-stream wastes a window. */
+static void test_more_busy_senders_than_places_take_turns_and_waste_little(void **state)
+{
+	struct traffic_result result =
+		settle_and_measure(start_incast(state, network(9, 1, 1), 4), 2 * SEC);
+
+	assert_at_least(result.utilisation, 0.85);
+	assert_at_most(result.replayed, 0.05);
+	assert_at_least(result.least_share, 0.1);
+}
+
 static void send_offer_from(struct traffic *traffic, uint32_t node, uint32_t nonce)
 {
 	struct offer offer = { .token = nonce, .nonce = nonce, .max_packet = 1472 };
@@ -280,6 +291,7 @@ int main(void)
 		TEST(test_a_stalled_switch_causes_probes_and_no_replay),
 		TEST(test_channels_have_priority_and_none_starves),
 		TEST(test_more_busy_peers_than_places_all_get_turns),
+		TEST(test_more_busy_senders_than_places_take_turns_and_waste_little),
 		TEST(test_a_flood_of_offers_displaces_nothing),
 		TEST(test_the_checksum_is_crc32c_over_ids_and_packet),
 	};

@@ -23,9 +23,9 @@ struct transport {
 	struct list answering;
 	struct list ready[VC_COUNT];
 	uint32_t turn_left[VC_COUNT];
-	bool runnable; /* a ready connection has not been found blocked yet */
-	/* The time, while a place is sought in a table that has no idle connection; else 0. */
-	uint64_t crowded_at;
+	bool runnable;	   /* a ready connection has not been found blocked yet */
+	uint64_t input_at; /* the time of the last packet, for judging who is idle */
+	bool crowded;	   /* a place is being sought in a table that has no idle connection */
 
 	uint64_t counters[TRANSPORT_COUNTER_COUNT];
 };

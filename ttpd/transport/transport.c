@@ -67,6 +67,7 @@ void transport_input(struct transport *t, const struct wire_address *from, const
 		     uint32_t length, uint64_t now)
 {
 	t->counters[COUNT_FRAMES_RECEIVED]++;
+	t->input_at = now;
 	if (unlikely(length < PACKET_HEADER)) {
 		t->counters[COUNT_DROP_SHORT]++;
 		return;

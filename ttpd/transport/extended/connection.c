@@ -4,6 +4,8 @@
 #define LISTENING_LIMIT (2 * SEC)
 /* While others wait for a place in the table, a busy connection keeps its own for this long. */
 #define TABLE_TURN (20 * MSEC)
+/* Until its peer has paused this long, more is probably on the way. */
+#define RECEIVER_QUIET (5 * MSEC)
 
 static bool has_work(const struct connection *c)
 {
@@ -226,11 +228,14 @@ static void expire(struct transport *t, struct conn *conn, uint64_t now)
 static bool idle(const struct conn *conn)
 {
 	const struct connection *c = (const struct connection *)conn;
+	const struct transport *t = c->transport;
+	bool receiving =
+		c->receiver.early ||
+		(c->receiver.latest_at && t->input_at < c->receiver.latest_at + RECEIVER_QUIET);
 
-	uint64_t turn = MAX(TABLE_TURN, 8 * c->sender.cc.rtt);
-
-	return (!has_work(c) && !c->receiver.early) ||
-	       c->transport->crowded_at >= c->opened_at + turn;
+	if (!has_work(c) && !receiving)
+		return true;
+	return t->crowded && t->input_at >= c->placed_at + MAX(TABLE_TURN, 8 * c->sender.cc.rtt);
 }
 
 static void abort_connection(struct transport *t, struct conn *conn, int error)

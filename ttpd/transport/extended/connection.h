@@ -31,7 +31,7 @@ struct connection {
 	uint32_t tag;
 	uint32_t last_number;
 	uint16_t max_packet;
-	uint64_t opened_at;
+	uint64_t placed_at; /* in the table; opening again does not renew its turn */
 	uint64_t frames_sent, frames_received, frames_replayed;
 
 	struct handshake handshake;

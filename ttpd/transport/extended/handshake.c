@@ -77,12 +77,13 @@ void handshake_offer(struct transport *t, struct connection *c, uint64_t now)
  */
 static bool take_place(struct transport *t, struct connection *c, uint64_t now)
 {
-	if (c->conn.established || table_establish(t, &c->conn, now))
+	if (c->conn.established)
 		return true;
-	t->crowded_at = now;
-	bool placed = table_establish(t, &c->conn, now);
+	c->placed_at = now;
+	t->crowded = !table_establish(t, &c->conn, now);
+	bool placed = !t->crowded || table_establish(t, &c->conn, now);
 
-	t->crowded_at = 0;
+	t->crowded = false;
 	return placed;
 }
 
@@ -108,7 +109,6 @@ static bool open_with(struct transport *t, struct connection *c, struct offer of
 	peer->heard_at = now;
 
 	c->state = CONNECTION_OPEN;
-	c->opened_at = now;
 	c->tag = c->handshake.nonce ^ offer.nonce;
 	c->max_packet = offer.max_packet;
 	c->last_number = FIRST_ID - 1;

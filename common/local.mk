@@ -4,6 +4,7 @@ libcommon_a_SOURCES = \
 	common/clock.h \
 	common/fragments.h common/frame.h \
 	common/huge.c common/huge.h \
+	common/keyring.c common/keyring.h \
 	common/library.h \
 	common/list.h \
 	common/log.c common/log.h \
@@ -23,3 +24,4 @@ libservice_a_SOURCES = \
 	common/groups.c common/groups.h \
 	common/service.c common/service.h
 SERVICE_LIBS = $(ACL_LIBS) $(EVENT_LIBS) $(SYSTEMD_LIBS)
+EXTRA_DIST += docs/security.md

@@ -188,6 +188,12 @@ static void read_self(struct tables *tables, struct json_object *self, struct js
 	tables->rate_mbps = (uint32_t)json_get_uint(self, "rate-mbps", 0, UINT32_MAX, 0, error);
 }
 
+static void read_keys(struct tables *tables, struct json_object *keys, struct json_error *error)
+{
+	keyring_read(&tables->pod_keys, json_get(keys, "pod", json_type_object, error), error);
+	keyring_read(&tables->link_keys, json_get(keys, "links", json_type_object, error), error);
+}
+
 /* What the host's own settings say holds over the fabric's; of two caps, the lower. */
 static void apply_settings(struct tables *tables, const struct settings *settings,
 			   struct json_error *error)
@@ -516,6 +522,7 @@ struct tables *slice_tables(struct json_object *slice, const struct settings *se
 	}
 	builder.pods = json_object_new_object();
 	read_self(builder.tables, json_get(node, "self", json_type_object, error), error);
+	read_keys(builder.tables, json_get(all, "keys", json_type_object, error), error);
 	apply_settings(builder.tables, settings, error);
 	read_ports(&builder, settings, previous);
 	make_destinations(&builder);

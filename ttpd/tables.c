@@ -19,6 +19,8 @@ void tables_free(struct tables *tables)
 	}
 	free(tables->destinations);
 	free(tables->by_address);
+	explicit_bzero(&tables->pod_keys, sizeof(tables->pod_keys));
+	explicit_bzero(&tables->link_keys, sizeof(tables->link_keys));
 	free(tables);
 }
 

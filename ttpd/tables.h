@@ -6,6 +6,7 @@
 
 #include <net/if.h>
 
+#include "common/keyring.h"
 #include "ttpd/address.h"
 #include "ttpd/link/bundle.h"
 #include "ttpd/link/link.h"
@@ -63,6 +64,7 @@ struct tables {
 	bool quiet; /* sends nothing that a plain TTPoE peer would not */
 	char name[NODE_NAME_MAX + 1], pod[NODE_NAME_MAX + 1];
 	uint64_t membership;
+	struct keyring pod_keys, link_keys;
 	uint32_t mtu, rate_mbps, connections;
 	uint16_t hello_ms, misses;
 	struct health_policy health;

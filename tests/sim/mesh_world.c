@@ -87,6 +87,9 @@ static void send_probe(struct mesh *mesh, unsigned port, const struct pair *pair
 	world->probes++;
 	if (!cross(from, DIRECTION_TX, &parcel) || !cross(to, DIRECTION_RX, &parcel))
 		return;
+	if (message->id > world->count / 2 && pair->partner.id <= world->count / 2 &&
+	    chance(world, world->trunk_loss_ppm))
+		return;
 	if (to->count == MESH_INBOX || chance(world, to->ring_loss_ppm))
 		to->overruns[port]++;
 	else
@@ -221,6 +224,20 @@ struct finding mesh_world_finding(const struct mesh_world *world, unsigned node,
 				  enum direction direction)
 {
 	return finding_of(&world->nodes[node], plane, direction);
+}
+
+unsigned mesh_world_faulty_pairs(const struct mesh_world *world)
+{
+	unsigned faulty = 0;
+
+	for (unsigned i = 0; i < world->count * MESH_PLANES; i++) {
+		const struct watch *watch =
+			&world->nodes[i / MESH_PLANES].mesh.watch[i % MESH_PLANES];
+
+		for (unsigned pair = 0; pair < watch->count; pair++)
+			faulty += watch->pairs[pair].verdict.fault != FINDING_NONE;
+	}
+	return faulty;
 }
 
 unsigned mesh_world_faults(const struct mesh_world *world)

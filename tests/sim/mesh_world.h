@@ -55,6 +55,8 @@ struct mesh_world {
 	bool trickle; /* each node sends 1,000 frames a second on the first plane, and loses none */
 	bool traffic_stays; /* as on a last path */
 	bool starved;	    /* nodes stall now and then */
+	/* From the upper half of the nodes to the lower, as in a link between two switches. */
+	uint32_t trunk_loss_ppm;
 	uint64_t probes;
 	struct mesh_node nodes[MESH_NODES_MAX];
 };
@@ -64,5 +66,7 @@ struct mesh_world *mesh_world_new(unsigned count, uint64_t seed);
 void mesh_world_run(struct mesh_world *world, uint64_t time);
 struct finding mesh_world_finding(const struct mesh_world *world, unsigned node, unsigned plane,
 				  enum direction direction);
+/* The pairs that report a fault to the manager now. */
+unsigned mesh_world_faulty_pairs(const struct mesh_world *world);
 /* The directions that have ever been found at fault. */
 unsigned mesh_world_faults(const struct mesh_world *world);

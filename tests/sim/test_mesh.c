@@ -240,6 +240,40 @@ static void test_only_a_link_that_passes_large_frames_passes_training(void **sta
 	each_seed(0, training);
 }
 
+/* The longest rest between two inquiries, and one of them. */
+static void expect_withdrawal(void)
+{
+	check(mesh_world_faulty_pairs(world));
+	world->trunk_loss_ppm = 0;
+	for (uint64_t end = world->now + 25 * SEC;
+	     mesh_world_faulty_pairs(world) && world->now < end;)
+		mesh_world_run(world, 10 * MSEC);
+	check(!mesh_world_faulty_pairs(world));
+	check(!mesh_world_faults(world));
+}
+
+/* A run that the repair falls into finds a much lower rate, which takes more probes to clear. */
+static void trunk_loss(struct strand *strand UNUSED)
+{
+	world->trunk_loss_ppm = 30000;
+	mesh_world_run(world, 3 * SEC + random_next(&world->random) % (20 * SEC));
+	expect_withdrawal();
+}
+
+static void rare_trunk_loss(struct strand *strand UNUSED)
+{
+	world->trunk_loss_ppm = 1200;
+	for (unsigned i = 0; i < 600 && !mesh_world_faulty_pairs(world); i++)
+		mesh_world_run(world, SEC);
+	expect_withdrawal();
+}
+
+static void test_a_fault_between_two_switches_is_withdrawn_once_it_is_gone(void **state UNUSED)
+{
+	each_seed(4, trunk_loss);
+	each_seed(4, rare_trunk_loss);
+}
+
 static void idle(struct strand *strand UNUSED)
 {
 	uint64_t before = world->probes;
@@ -262,6 +296,7 @@ int main(void)
 		cmocka_unit_test(test_corruption_and_large_frames_are_told_from_loss),
 		cmocka_unit_test(test_one_way_silence_is_left_within_four_hellos),
 		cmocka_unit_test(test_two_nodes_leave_a_bad_plane_and_blame_neither_cable),
+		cmocka_unit_test(test_a_fault_between_two_switches_is_withdrawn_once_it_is_gone),
 		cmocka_unit_test(test_congestion_is_never_blamed),
 		cmocka_unit_test(test_busy_and_dead_hosts_are_no_bad_cables),
 		cmocka_unit_test(test_only_a_link_that_passes_large_frames_passes_training),

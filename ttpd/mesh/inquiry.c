@@ -24,6 +24,7 @@ struct evidence {
 	struct tally sum, worst;
 	uint32_t fewest_gaps;
 	uint64_t longest_clean; /* the most probes that a clean pair has had */
+	uint64_t clearing_run;	/* the most that a pair needs to clear its own verdict */
 	bool crowded;		/* on every pair */
 	bool undecided;		/* a pair may be about to show a fault elsewhere */
 };
@@ -52,6 +53,8 @@ static struct evidence gather(const struct inquiry *inquiry, const struct hearin
 			evidence.worst = tally;
 		evidence.fewest_gaps = MIN(evidence.fewest_gaps, tally.gaps);
 		evidence.crowded &= crowded;
+		if (direction == DIRECTION_RX)
+			evidence.clearing_run = MAX(evidence.clearing_run, pair_clearing_run(pair));
 		if (tally_is_clean(&tally, hearing->limits))
 			evidence.longest_clean = MAX(evidence.longest_clean, tally_probes(&tally));
 		else if (direction == DIRECTION_RX && !crowded && !pair->verdict.fault)
@@ -80,6 +83,7 @@ static uint64_t clean_run(const struct inquiry *inquiry, const struct evidence *
 		run = 2 * EXPECTED_LOSSES * inquiry->finding.probes / MAX(inquiry->finding.lost, 1);
 	else if (others.gaps)
 		run = EXPECTED_LOSSES * tally_probes(&others) / others.gaps;
+	run = MAX(run, 2 * evidence->clearing_run);
 	return CLAMP(run, CLEAN_RUN, most);
 }
 

@@ -203,11 +203,21 @@ static void review_delay(struct pair *pair, bool lossy, uint64_t now)
 	pair->least_round_trip_us = 0;
 }
 
-static bool clears(const struct pair_verdict *verdict, const struct tally *run,
-		   const struct limits *limits)
+uint64_t pair_clearing_run(const struct pair *pair)
 {
-	return tally_is_clean(run, limits) &&
-	       tally_probes(run) * verdict->lost >= (uint64_t)CLEARING_LOSSES * verdict->probes;
+	const struct pair_verdict *verdict = &pair->verdict;
+
+	if (!verdict->fault || !verdict->lost)
+		return 0;
+	return (uint64_t)CLEARING_LOSSES * verdict->probes / verdict->lost;
+}
+
+/* Clean runs add up, since one may be too short to clear a rare fault. */
+static bool is_clearing(const struct pair *pair, const struct limits *limits)
+{
+	struct tally run = tally_since(&pair->tally[DIRECTION_RX], &pair->run_start);
+
+	return pair_clearing_run(pair) && tally_is_clean(&run, limits);
 }
 
 static void judge_run(struct pair *pair, bool ended, const struct limits *limits, uint64_t now)
@@ -218,7 +228,8 @@ static void judge_run(struct pair *pair, bool ended, const struct limits *limits
 	bool is_news = ended || fault != pair->verdict.fault;
 
 	if (!fault && pair->verdict.fault)
-		is_news = clears(&pair->verdict, &run, limits);
+		is_news = tally_is_clean(&run, limits) &&
+			  tally_probes(&run) >= pair_clearing_run(pair);
 	if (!is_news)
 		return;
 	pair->verdict = (struct pair_verdict){ fault, (uint32_t)tally_probes(&run),
@@ -249,7 +260,7 @@ bool pair_review(struct pair *pair, bool inquiring, bool silent, const struct li
 		pair->verdict = (struct pair_verdict){ 0 };
 	if (pair->running && !silent)
 		judge_run(pair, !running, limits, now);
-	if (!pair->running)
+	if (!pair->running && !is_clearing(pair, limits))
 		pair->run_start = pair->tally[DIRECTION_RX];
 	pair->running = running;
 	return memcmp(&before, &pair->verdict, sizeof(before)) != 0;

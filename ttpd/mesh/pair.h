@@ -80,6 +80,8 @@ void pair_tick(struct pair *pair);
 /* Call every period. Returns whether the verdict has changed. */
 bool pair_review(struct pair *pair, bool inquiring, bool silent, const struct limits *limits,
 		 uint64_t now);
+/* The probes that must pass to clear its verdict, or 0 if that names no rate of loss. */
+uint64_t pair_clearing_run(const struct pair *pair);
 
 /* Whether the far end examines, or has blamed, its own cable for this direction of ours. */
 static inline bool pair_far_inquires(const struct pair *pair, enum direction direction)

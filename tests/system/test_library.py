@@ -1,5 +1,6 @@
 """libttp against real daemons: calls that sleep, signals, the descriptor, and the examples."""
 
+import ctypes
 import errno
 import random
 import re
@@ -38,9 +39,13 @@ def reader(pair):
 
 @pytest.fixture
 def handled_signal():
-    before = signal.signal(signal.SIGUSR1, lambda *_: None)
+    """Through libc, as xdist may run a test outside the main thread, where Python sets none."""
+    libc = ctypes.CDLL(None)
+    libc.signal.argtypes, libc.signal.restype = [ctypes.c_int, ctypes.c_void_p], ctypes.c_void_p
+    before = libc.signal(signal.SIGUSR1, ctypes.cast(libc.getpid, ctypes.c_void_p))
+    libc.siginterrupt(signal.SIGUSR1, 1)
     yield signal.SIGUSR1
-    signal.signal(signal.SIGUSR1, before)
+    libc.signal(signal.SIGUSR1, before)
 
 
 def block_in_every_call(host, timeout=FOREVER, polled=False):

@@ -30,15 +30,23 @@ build_thread_sanitized() {
 	build_in "$build/tsan" CFLAGS='-O1 -g1 -fsanitize=thread -w' && tsan_ttpd=$build/tsan/ttpd/ttpd
 }
 
+# Succeeds if they ran, whatever came of them.
 run_c_tests() {
-	local result cases
-	step "C tests, under ASan and UBSan"
+	build_sanitized || return
 	find "$build/sanitize" -name '*.trs' -delete
 	make -C "$build/sanitize" -j "$jobs" check >"$scratch/check.log" 2>&1 ||
 		grep -q '^FAIL\|^ERROR' "$scratch/check.log" || {
 		tail -n 40 "$scratch/check.log"
-		failed=$((failed + 1))
+		return 1
 	}
+}
+
+stop_c_tests() {
+	[[ -z ${c_tests:-} ]] || kill -- "-$c_tests" 2>/dev/null || true
+}
+
+count_c_tests() {
+	local result cases
 	while read -r result; do
 		cases=$(grep -c '^\[ *OK \]' "${result%.trs}.log" || true)
 		if grep -q '^:global-test-result: PASS' "$result"; then
@@ -59,13 +67,22 @@ check_distribution() {
 	quietly make -C "$build" -j "$jobs" distcheck TESTS= DISTCHECK_CONFIGURE_FLAGS=CFLAGS=-O0
 }
 
+# The copy below is laid out like the checkout and has its flags, so nothing is compiled twice.
+build_through_cache() {
+	local make_targets=(all WERROR=-Werror)
+	export PATH=/usr/lib/ccache:$PATH CCACHE_BASEDIR=$top CCACHE_NOHASHDIR=1
+	export CCACHE_DIR=${CCACHE_DIR:-$build/ccache} CCACHE_MAXSIZE=${CCACHE_MAXSIZE:-1G}
+	build_programs
+}
+
 # Builds a copy of the sources out of tree, installs it, and removes all but what was installed.
 install_copy() {
-	quietly make -C "$build" distdir distdir="$scratch/source" && mkdir "$scratch/objects" &&
-		(cd "$scratch/objects" &&
-			quietly ../source/configure --enable-werror --prefix="$scratch/prefix" CFLAGS='-O2 -g1' &&
-			quietly make -j "$jobs" && quietly make install) &&
-		rm -rf "$scratch/source" "$scratch/objects"
+	local copy=$scratch/source
+	quietly make -C "$build" distdir distdir="$copy" && mkdir "$copy/build" &&
+		(cd "$copy/build" &&
+			quietly "$copy/configure" --enable-werror --prefix="$scratch/prefix" &&
+			CCACHE_BASEDIR=$copy quietly make -j "$jobs" && quietly make install) &&
+		rm -rf "$copy"
 }
 
 build_examples() {
@@ -102,8 +119,8 @@ run_system_tests() {
 }
 
 run_tests() {
-	build_programs
 	if (($#)) && [[ $* != --long ]]; then
+		build_programs
 		[[ $* == *.py* ]] || set -- "$@" "$top/tests/system"
 		[[ $* != *test_workers* ]] || build_thread_sanitized || die "the build failed"
 		run_pytest "$@"
@@ -111,12 +128,17 @@ run_tests() {
 	fi
 
 	scratch=$(mktemp -d)
-	trap 'rm -rf "$scratch"' EXIT
+	trap 'stop_c_tests; rm -rf "$scratch"' EXIT
 	# Some tests run the installed programs as another user.
 	chmod 755 "$scratch"
-	if check "Building with sanitizers" build_sanitized; then
-		run_c_tests
-	fi
+	# Two builds must not both find configure out of date.
+	quietly autoreconf -i "$top" || die "configure could not be made"
+	# Beside the other builds, since each has steps that leave a core idle.
+	set -m
+	run_c_tests </dev/null &
+	c_tests=$!
+	set +m
+	build_through_cache
 	check "Building ttpd with ThreadSanitizer" build_thread_sanitized || true
 	if (($#)); then
 		check "make distcheck" check_distribution || true
@@ -124,7 +146,14 @@ run_tests() {
 			local debs=$build/deb
 		fi
 	fi
-	if check "Installing from a copy of the sources, which is then removed" install_copy; then
+	local installed=true
+	check "Installing from a copy of the sources, which is then removed" install_copy ||
+		installed=false
+	if check "C tests, under ASan and UBSan" wait "$c_tests"; then
+		count_c_tests
+	fi
+	c_tests=
+	if $installed; then
 		check "Building examples/ against the installed library" build_examples || true
 		run_system_tests "$@"
 	fi

@@ -7,6 +7,7 @@ bin_PROGRAMS =
 sbin_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS =
+check_LIBRARIES =
 lib_LTLIBRARIES =
 noinst_LIBRARIES =
 BUILT_SOURCES =
@@ -37,6 +38,7 @@ include cli/fabric/local.mk
 include cli/conform/local.mk
 include cli/monitor/local.mk
 include cli/local.mk
+include tests/fuzz/local.mk
 include bench/local.mk
 include systemd/local.mk
 include man/local.mk

@@ -1,0 +1,189 @@
+#include "tests/fuzz/fuzz.h"
+
+#include <ftw.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define SEED_MAX (64 * KIB)
+
+static char directory[PATH_MAX];
+
+static struct {
+	uint8_t bytes[SEED_MAX];
+	size_t length;
+	void (*take)(const uint8_t *seed, size_t length);
+} seed;
+
+void fuzz_fail(const char *file, int line, const char *condition)
+{
+	/* Standard error may be closed, to keep the product's log out of the way. */
+	printf("%s:%d: this does not hold: %s\n", file, line, condition);
+	fflush(stdout);
+	abort();
+}
+
+uint8_t *fuzz_copy(const void *bytes, size_t length)
+{
+	uint8_t *copy = malloc(length); // NOLINT(clang-analyzer-optin.portability.UnixAPI)
+
+	require(copy);
+	return length ? memcpy(copy, bytes, length) : copy;
+}
+
+struct reader read_block(struct reader *input)
+{
+	size_t length = read16(input);
+
+	length = MIN(length, input->left);
+	return (struct reader){ .at = read_bytes(input, length), .left = length };
+}
+
+char *read_text(struct reader *input)
+{
+	size_t length = strnlen((const char *)input->at, input->left);
+	char *text = strndup((const char *)read_bytes(input, length), length);
+
+	require(text);
+	read8(input);
+	return text;
+}
+
+static uint64_t duration_of(uint8_t code)
+{
+	return code ? (UINT64_C(10) + code % 10) * 50 << code / 10 : 0;
+}
+
+uint64_t read_duration(struct reader *input)
+{
+	return duration_of(read8(input));
+}
+
+static int remove_entry(const char *path, const struct stat *status UNUSED, int kind UNUSED,
+			struct FTW *place UNUSED)
+{
+	return remove(path);
+}
+
+static void remove_directory(void)
+{
+	nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+const char *fuzz_directory(void)
+{
+	if (!*directory) {
+		const char *parent = getenv("TMPDIR");
+
+		snprintf(directory, sizeof(directory), "%s/fuzz-XXXXXX", parent ? parent : "/tmp");
+		require(mkdtemp(directory));
+		atexit(remove_directory);
+	}
+	return directory;
+}
+
+static void write_file(const char *path, const void *bytes, size_t length)
+{
+	FILE *file = fopen(path, "wb");
+
+	require(file && fwrite(bytes, 1, length, file) == length && !fclose(file));
+}
+
+const char *fuzz_write_file(const char *name, const void *bytes, size_t length)
+{
+	static char path[2 * PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/%s", fuzz_directory(), name);
+	write_file(path, bytes, length);
+	return path;
+}
+
+void seed_bytes(const void *bytes, size_t length)
+{
+	require(length <= SEED_MAX - seed.length);
+	if (length)
+		memcpy(seed.bytes + seed.length, bytes, length);
+	seed.length += length;
+}
+
+void seed32(uint32_t value)
+{
+	uint8_t bytes[4];
+
+	put32(bytes, value);
+	seed_bytes(bytes, sizeof(bytes));
+}
+
+void seed_block(const void *bytes, size_t length)
+{
+	SEED((uint8_t)(length >> 8), (uint8_t)length);
+	seed_bytes(bytes, length);
+}
+
+void seed_text(const char *text)
+{
+	seed_bytes(text, strlen(text) + 1);
+}
+
+void seed_printf(const char *format, ...)
+{
+	va_list args;
+	char *text;
+
+	va_start(args, format);
+	require(vasprintf(&text, format, args) >= 0);
+	va_end(args);
+	seed_bytes(text, strlen(text));
+	free(text);
+}
+
+void seed_duration(uint64_t duration)
+{
+	uint8_t code = 0;
+
+	while (code < UINT8_MAX && duration_of(code) < duration)
+		code++;
+	SEED(code);
+}
+
+void seed_end(void)
+{
+	seed.take(seed.bytes, seed.length);
+	seed.length = 0;
+}
+
+void fuzz_sow(void (*take)(const uint8_t *seed, size_t length))
+{
+	seed.take = take;
+	fuzz_target.sow();
+}
+
+static void write_seed(const uint8_t *bytes, size_t length)
+{
+	static unsigned count;
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/seed-%u", getenv("FUZZ_SEEDS"), ++count);
+	write_file(path, bytes, length);
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter)
+int LLVMFuzzerInitialize(int *argc UNUSED, char ***argv UNUSED)
+{
+	signal(SIGPIPE, SIG_IGN);
+	/* The tests' scaffolding asserts with cmocka. */
+	setenv("CMOCKA_TEST_ABORT", "1", 1);
+	if (fuzz_target.prepare)
+		fuzz_target.prepare();
+	if (getenv("FUZZ_SEEDS"))
+		fuzz_sow(write_seed);
+	return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
+{
+	fuzz_target.run(&(struct reader){ .at = bytes, .left = length });
+	return 0;
+}

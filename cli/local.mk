@@ -25,6 +25,8 @@ ttpcli_SOURCES += \
 	cli/lab/lab.c cli/lab/lab.h \
 	cli/lab/map.c \
 	cli/lab/launch.c cli/lab/launch.h \
+	cli/lab/members.c \
+	cli/lab/mpirun.c \
 	cli/lab/netns.c cli/lab/netns.h \
 	cli/lab/network.c \
 	cli/lab/plan.c \
@@ -32,6 +34,7 @@ ttpcli_SOURCES += \
 	cli/lab/ready.c \
 	cli/lab/relay.c cli/lab/relay.h \
 	cli/lab/run.c \
+	cli/lab/sandbox.c cli/lab/sandbox.h \
 	cli/lab/up.c \
 	cli/main.c \
 	cli/stats.c \

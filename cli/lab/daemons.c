@@ -50,7 +50,7 @@ static struct process_argument own_argument(const struct lab *lab, const char *n
 					  .value = path->text };
 }
 
-static void own_directory(char directory[PATH_MAX])
+void lab_own_directory(char directory[PATH_MAX])
 {
 	/* In a build tree, libtool keeps the real ttpcli below the script that stands for it. */
 	static const char hidden[] = "/.libs";
@@ -71,7 +71,7 @@ static void prefer_own_programs(void)
 	char here[PATH_MAX], daemon[PATH_MAX + 16], *longer;
 	int length;
 
-	own_directory(here);
+	lab_own_directory(here);
 	snprintf(daemon, sizeof(daemon), "%s/ttpd/ttpd", here);
 	path = path ? path : "/usr/bin:/bin";
 	if (access(daemon, X_OK) == 0)

@@ -133,6 +133,18 @@ void lab_daemons_abandon(void);
 struct lab_text lab_daemon_log(const struct lab *lab, const char *name);
 /* Moves this process to a node: its namespace, its TTP_RUNDIR, and our programs in PATH. */
 int lab_enter(const struct lab *lab, const struct lab_node *node);
+/* Where this ttpcli is; in a build tree, the top of that. */
+void lab_own_directory(char directory[PATH_MAX]);
+
+/* members.c */
+
+struct lab_members {
+	const struct lab_node *nodes[LAB_NODES_MAX];
+	unsigned count;
+};
+
+/* The managed endpoints that are in a pod now, by id. Fails if there is none, or one is down. */
+int lab_pod_members(const struct lab *lab, const char *pod, struct lab_members *members);
 
 /* map.c */
 

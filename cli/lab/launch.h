@@ -3,7 +3,8 @@
 
 #include "cli/lab/lab.h"
 
-#define LAUNCH_RANKS_MAX 1024
+#define LAUNCH_RANKS_MAX    1024
+#define LAUNCH_PER_NODE_MAX 64
 
 struct launch {
 	const struct lab *lab;

@@ -1,72 +1,23 @@
 /* `ttpcli lab run`: which ranks to start, and where. */
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/fabric/manager.h"
 #include "cli/lab/launch.h"
+#include "cli/output.h"
 #include "cli/parse.h"
 #include "common/clock.h"
 
-#define PER_NODE_MAX 64
-
-static bool is_member(struct json_object *pod, const struct lab_node *node)
+static int place_ranks(struct launch *launch, const char *pod, unsigned per_node)
 {
-	json_for_each(member, member_of(pod, "member"))
-		if (strcmp(json_object_get_string(member), node->name) == 0)
-			return true;
-	return false;
-}
+	struct lab_members members;
 
-static int compare_ids(const void *left, const void *right)
-{
-	const struct lab_node *const *a = left, *const *b = right;
-
-	return ((*a)->id > (*b)->id) - ((*a)->id < (*b)->id);
-}
-
-static int add_members(struct launch *launch, struct json_object *pod, unsigned per_node)
-{
-	const struct lab *lab = launch->lab;
-
-	for (const struct lab_node *node = lab->nodes; node < lab->nodes + lab->node_count;
-	     node++) {
-		if (!node->managed || !is_member(pod, node))
-			continue;
-		if (!lab_daemon_pid(lab, node->name))
-			return cli_error("ttpd is not running on %s; run 'ttpcli lab start %s', or "
-					 "take the node out of the pod",
-					 node->name, node->name);
-		if (launch->size + per_node > LAUNCH_RANKS_MAX)
-			return cli_error("that is more than %d ranks; lower --per-node",
-					 LAUNCH_RANKS_MAX);
-		for (unsigned i = 0; i < per_node; i++)
-			launch->nodes[launch->size++] = node;
-	}
-	if (!launch->size)
-		return cli_error("no managed endpoint of the lab is in the pod %s; see 'ttpcli pod "
-				 "list'",
-				 name_of(pod));
-	qsort(launch->nodes, launch->size, sizeof(void *), compare_ids);
+	if (lab_pod_members(launch->lab, pod, &members))
+		return CLI_FAILED;
+	if (members.count * per_node > LAUNCH_RANKS_MAX)
+		return cli_error("that is more than %d ranks; lower --per-node", LAUNCH_RANKS_MAX);
+	for (; launch->size < members.count * per_node; launch->size++)
+		launch->nodes[launch->size] = members.nodes[launch->size / per_node];
 	return CLI_OK;
-}
-
-/* Pods change while a lab runs, so only its manager knows them. */
-static int place_ranks(struct launch *launch, const char *name, unsigned per_node)
-{
-	struct json_object *state = NULL;
-	struct client client;
-
-	if (client_open_local(&client, launch->lab->root) ||
-	    client_get(&client, CLIENT_STATE "?fields=pod", &state))
-		cli_error("%s", client.error);
-	client_close(&client);
-	struct json_object *pods = take_list(state, "pod");
-	struct json_object *pod = pods ? find_entry(pods, "pod", name) : NULL;
-	int status = pod ? add_members(launch, pod, per_node) : CLI_FAILED;
-
-	json_object_put(pods);
-	return status;
 }
 
 static bool asks_for_json(char **command)
@@ -84,7 +35,8 @@ static int run_ranks(struct cli *cli, UNUSED int argc, char **argv)
 	uint64_t per_node = 1;
 	char group[LAB_NAME_MAX + 16];
 
-	if (cli_option_quantity(cli, "per-node", QUANTITY_NUMBER, 1, PER_NODE_MAX, &per_node) ||
+	if (cli_option_quantity(cli, "per-node", QUANTITY_NUMBER, 1, LAUNCH_PER_NODE_MAX,
+				&per_node) ||
 	    cli_option_quantity(cli, "grace", QUANTITY_DURATION, 0, 3600 * SEC, &launch.grace_ns))
 		return CLI_USAGE;
 	snprintf(group, sizeof(group), "%.*s-%d", LAB_NAME_MAX, argv[0], getpid());

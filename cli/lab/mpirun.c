@@ -4,7 +4,6 @@
  * a rank on a node is its host name, and the TTP_RUNDIR that leads it to that node's ttpd.
  */
 #include <glob.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -32,6 +31,8 @@ static const struct {
 	/* Every node would bind its first rank to the same CPU. */
 	{ "hwloc_base_binding_policy", "none" },
 	{ "rmaps_base_mapping_policy", "slot" },
+	/* The provider gives way to the daemons by itself. */
+	{ "mpi_yield_when_idle", "0" },
 	/* The hosts are ours, even inside a batch job, and their names are taken as they are. */
 	{ "plm", "rsh" },
 	{ "ras", "^slurm,gridengine" },
@@ -121,18 +122,7 @@ static int find_provider(void)
 			 "libfabric-ttp, build with libfabric-dev, or set FI_PROVIDER_PATH");
 }
 
-/* A rank that spins on a CPU that a daemon needs would wait for itself. */
-static bool cpus_are_short(const struct lab *lab, unsigned ranks)
-{
-	unsigned busy = ranks;
-	cpu_set_t cpus;
-
-	for (size_t i = 0; i < lab->node_count; i++)
-		busy += lab->nodes[i].managed;
-	return sched_getaffinity(0, sizeof(cpus), &cpus) == 0 && busy > (unsigned)CPU_COUNT(&cpus);
-}
-
-static int prepare_environment(const struct cli *cli, const char *scratch, bool yield)
+static int prepare_environment(const struct cli *cli, const char *scratch)
 {
 	char command[sizeof(struct lab_text) + 16];
 	const char *given;
@@ -149,7 +139,6 @@ static int prepare_environment(const struct cli *cli, const char *scratch, bool 
 		set(parameters[i].name, parameters[i].value);
 	set("plm_rsh_agent", command);
 	set("orte_tmpdir_base", scratch);
-	set("mpi_yield_when_idle", yield ? "1" : "0");
 	for (size_t i = 0; (given = cli_option_at(cli, "mca", i)); i++)
 		set_parameter(given, strcspn(given, "="), strchr(given, '=') + 1);
 	return CLI_OK;
@@ -205,7 +194,7 @@ static int run_in_pod(const struct cli *cli, const struct lab *lab, unsigned ran
 	char *mpirun = find_mpirun();
 
 	if (!mpirun || find_provider() || sandbox_enter(lab, members.nodes[0], &scratch) ||
-	    prepare_environment(cli, scratch.text, cpus_are_short(lab, ranks)))
+	    prepare_environment(cli, scratch.text))
 		return CLI_FAILED;
 	setenv("TTP_NODE", members.nodes[0]->name, 1);
 	return run_job(cli, mpirun, list_hosts(&members, ranks), ranks, argc - 1, argv + 1);

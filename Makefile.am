@@ -28,6 +28,7 @@ include ttpd/transport/base/local.mk
 include ttpd/session/memory/local.mk
 include ttpd/local.mk
 include ttpd/crew/local.mk
+include ttpd/crypto/local.mk
 include ttpd/mesh/local.mk
 include ttpd/telemetry/local.mk
 include fabricmgr/restconf/local.mk

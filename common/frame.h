@@ -48,6 +48,7 @@
 #define PACKET_HEADER 18
 
 #define PACKET_OPCODE_MASK 0x3f
+#define PACKET_SEALED	   0x80 /* beside the opcode of an extended packet */
 #define PACKET_MAX	   (MTU_JUMBO + FRAME_TYPE - FRAME_PACKET)
 #define BASE_PAYLOAD_MAX   1024
 

@@ -192,8 +192,10 @@ void datapath_serve(struct datapath *datapath, const struct tables *old, struct 
 	if (datapath->endpoint && has_left_pod(old, tables))
 		endpoint_leave_pod(datapath->endpoint);
 	datapath->endpoint = endpoint;
-	if (endpoint)
+	if (endpoint) {
 		endpoint_set_connections(endpoint, tables->connections);
+		endpoint_set_keys(endpoint, &tables->pod_keys, datapath->now);
+	}
 
 	/* A peer may have left the pod and joined it again since the last slice. */
 	datapath->paths.former = old;
@@ -223,6 +225,15 @@ static enum port_counter forward(struct datapath *datapath, unsigned in, struct 
 	return verdict;
 }
 
+/* Returns a path that leads back. */
+static inline uint8_t learn(struct datapath *datapath, uint32_t peer, const struct way *way,
+			    const struct envelope *envelope)
+{
+	if (unlikely(envelope->way_mtu))
+		path_map_narrow(&datapath->paths, peer, envelope->way_mtu, datapath->now);
+	return path_map_arrival(&datapath->paths, peer, way, envelope->path, datapath->now);
+}
+
 static enum port_counter deliver(struct datapath *datapath, unsigned in,
 				 const struct envelope *envelope)
 {
@@ -232,12 +243,19 @@ static enum port_counter deliver(struct datapath *datapath, unsigned in,
 
 	if (verdict != PORT_ACCEPT)
 		return verdict;
-	if (unlikely(envelope->way_mtu))
-		path_map_narrow(&datapath->paths, from.peer, envelope->way_mtu, datapath->now);
-	from.path =
-		path_map_arrival(&datapath->paths, from.peer, &way, envelope->path, datapath->now);
+
+	/* In an encrypted pod, a forged or replayed frame must teach nothing about ways. */
+	bool believed = !datapath->ports.tables->pod_keys.strict;
+
+	from.path = believed ? learn(datapath, from.peer, &way, envelope)
+			     : path_map_way_back(&datapath->paths, from.peer, &way, envelope->path,
+						 datapath->now);
 	endpoint_input(datapath->endpoint, &from, envelope->packet, envelope->length,
 		       datapath->now);
+	if (!believed && endpoint_input_was_fresh(datapath->endpoint)) {
+		learn(datapath, from.peer, &way, envelope);
+		believed = true;
+	}
 	if (unlikely(datapath->input_damaged)) {
 		if (desk_follows(datapath->desk))
 			post_damage(datapath->desk, in, from.peer);
@@ -246,7 +264,7 @@ static enum port_counter deliver(struct datapath *datapath, unsigned in,
 		scout_damaged(datapath, in, envelope);
 	}
 	datapath->input_damaged = false;
-	if (unlikely(envelope->kind == ENVELOPE_UDP &&
+	if (unlikely(envelope->kind == ENVELOPE_UDP && believed &&
 		     datapath->now < datapath->scout.herald.replies_until))
 		scout_reply(datapath, from.peer, from.path);
 	return PORT_ACCEPT;

@@ -193,6 +193,11 @@ void endpoint_input(struct endpoint *endpoint, const struct wire_address *from,
 	transport_input(endpoint->sessions.transport, from, packet, length, now);
 }
 
+bool endpoint_input_was_fresh(const struct endpoint *endpoint)
+{
+	return transport_input_was_fresh(endpoint->sessions.transport);
+}
+
 static bool serve_app(struct endpoint *endpoint, struct app *app)
 {
 	unsigned events = app->events;
@@ -334,6 +339,12 @@ void endpoint_close_connections(struct endpoint *endpoint, uint64_t now)
 void endpoint_set_connections(struct endpoint *endpoint, uint32_t connections)
 {
 	transport_set_connections(endpoint->sessions.transport, connections);
+}
+
+void endpoint_set_keys(struct endpoint *endpoint, const struct keyring *ring, uint64_t now)
+{
+	endpoint->sessions.now = now;
+	transport_set_keys(endpoint->sessions.transport, ring, now);
 }
 
 void endpoint_counters(const struct endpoint *endpoint, counter_visitor *visit, void *context)

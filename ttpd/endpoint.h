@@ -11,6 +11,7 @@
 
 struct crew;
 struct endpoint;
+struct keyring;
 
 /* The wire must outlive the endpoint. It is never asked about the node's own id. */
 int endpoint_create(struct endpoint **created, const struct transport_config *config,
@@ -31,6 +32,8 @@ void endpoint_attach(struct endpoint *endpoint, int socket, const struct library
 /* One packet that has passed the pod check, without envelope or padding. It is not kept. */
 void endpoint_input(struct endpoint *endpoint, const struct wire_address *from,
 		    const uint8_t *packet, uint32_t length, uint64_t now);
+/* See transport_input_was_fresh(). */
+bool endpoint_input_was_fresh(const struct endpoint *endpoint);
 /*
  * Serves applications and timers, and sends one batch. Call it on every turn of the loop, after
  * the input and before the ports are flushed. Returns whether there was any work.
@@ -58,6 +61,8 @@ void endpoint_leave_pod(struct endpoint *endpoint);
 void endpoint_close_connections(struct endpoint *endpoint, uint64_t now);
 /* Changes the size of the connection table; it shrinks as connections fall idle. */
 void endpoint_set_connections(struct endpoint *endpoint, uint32_t connections);
+/* See transport_set_keys(). Each worker's part needs its own call. */
+void endpoint_set_keys(struct endpoint *endpoint, const struct keyring *ring, uint64_t now);
 
 void endpoint_counters(const struct endpoint *endpoint, counter_visitor *visit, void *context);
 void endpoint_connections(const struct endpoint *endpoint, connection_visitor *visit,

@@ -468,6 +468,14 @@ uint8_t path_map_arrival(struct path_map *map, uint32_t id, const struct way *wa
 	return peer->error ? 0 : path_back(peer, way, path);
 }
 
+uint8_t path_map_way_back(struct path_map *map, uint32_t id, const struct way *way, uint8_t path,
+			  uint64_t now)
+{
+	const struct peer_paths *peer = routed(map, id, now);
+
+	return peer->error ? 0 : path_back(peer, way, path);
+}
+
 void path_map_narrow(struct path_map *map, uint32_t id, uint16_t mtu, uint64_t now)
 {
 	struct peer_paths *peer = find_or_add(map, id, now);

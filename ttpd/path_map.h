@@ -95,6 +95,9 @@ static inline struct peer_paths *path_map_of(struct path_map *map, uint32_t id, 
 /* Notes the way a frame came, with which path number, and returns a path that leads back. */
 uint8_t path_map_arrival(struct path_map *map, uint32_t id, const struct way *way, uint8_t path,
 			 uint64_t now);
+/* The same, but it notes nothing: for a frame that has yet to prove whose it is. */
+uint8_t path_map_way_back(struct path_map *map, uint32_t id, const struct way *way, uint8_t path,
+			  uint64_t now);
 /* A frame from that peer says that a link between us has this MTU. */
 void path_map_narrow(struct path_map *map, uint32_t id, uint16_t mtu, uint64_t now);
 /* A standalone node has heard one of a peer's ports announce itself. */

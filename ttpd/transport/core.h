@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/frame.h"
+#include "ttpd/crypto/vault.h"
 #include "ttpd/transport/conn.h"
 #include "ttpd/transport/counters.h"
 #include "ttpd/transport/lines.h"
@@ -26,9 +27,15 @@ struct transport {
 	bool runnable;	   /* a ready connection has not been found blocked yet */
 	uint64_t input_at; /* the time of the last packet, for judging who is idle */
 	bool crowded;	   /* a place is being sought in a table that has no idle connection */
+	bool has_keys;	   /* or wants them: the vault's ring is not just plain text */
+	bool input_is_fresh;
 
 	uint64_t counters[TRANSPORT_COUNTER_COUNT];
 	struct histogram round_trips[VC_COUNT];
+
+	struct vault vault;
+	/* A sealed body is opened here, and nothing reads it before its tag has been checked. */
+	uint8_t opened[PACKET_MAX];
 };
 
 /* Ids and packet numbers wrap. */

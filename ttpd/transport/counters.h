@@ -15,6 +15,14 @@
 	X(CONNECTIONS_EVICTED, "connections-evicted")       \
 	X(PEERS_RESTARTED, "peers-restarted")               \
 	X(PEERS_FAILED, "peers-failed")                     \
+	X(FRAMES_SEALED, "frames-sealed")                   \
+	X(FRAMES_UNSEALED, "frames-unsealed")               \
+	X(KEYS_WORN, "keys-worn-out")                       \
+	X(DROP_SEAL, "dropped-bad-seal")                    \
+	X(DROP_REPLAYED, "dropped-replayed")                \
+	X(DROP_UNKNOWN_KEY, "dropped-unknown-key")          \
+	X(DROP_PLAIN, "dropped-plain-text")                 \
+	X(DROP_CIPHER, "dropped-cipher-failed")             \
 	X(DROP_SHORT, "dropped-short-packet")               \
 	X(DROP_OPCODE, "dropped-unknown-opcode")            \
 	X(DROP_VC, "dropped-unknown-channel")               \

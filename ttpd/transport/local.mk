@@ -32,7 +32,7 @@ libendpoint_a_SOURCES = \
 	ttpd/transport/timer.c ttpd/transport/timer.h \
 	ttpd/transport/transport.c ttpd/transport/transport.h \
 	ttpd/transport/wire.h
-ENDPOINT_LIBS = libendpoint.a libbase.a libcommon.a $(ISAL_LIBS) -lm
+ENDPOINT_LIBS = libendpoint.a libbase.a libcommon.a $(ISAL_LIBS) $(OPENSSL_LIBS) -lm
 
 noinst_LIBRARIES += libsim.a
 libsim_a_SOURCES = \

@@ -15,12 +15,14 @@ struct transport_config {
 	bool two_way;	      /* sets of two, as in Tesla's hardware, instead of one pool */
 	bool base_only;	      /* a plain TTPoE peer that offers no extension */
 	uint64_t seed;	      /* fresh randomness at each start */
+	uint64_t key_wear;    /* bytes after which a connection takes new keys; 0 for the most */
 };
 
 struct connection_report {
 	uint32_t peer;
 	unsigned vc;
 	bool extended;
+	bool encrypted; /* in both directions */
 	const char *state;
 	uint32_t window, in_flight; /* frames */
 	uint32_t paths;		    /* in use, so without the avoided ones */

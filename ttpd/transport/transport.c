@@ -41,6 +41,7 @@ void transport_destroy(struct transport *t)
 {
 	if (t->table && t->base && t->peers)
 		transport_reset(t, -ENOTCONN);
+	vault_set(&t->vault, &(struct keyring){ 0 });
 	lines_destroy(&t->reorder_lines);
 	lines_destroy(&t->send_lines);
 	if (t->peers)
@@ -63,6 +64,27 @@ static bool is_extended(const struct wire_address *from, const uint8_t *packet, 
 	return from->extended || opcode >= OP_DATA || packet_has_offer(packet, length);
 }
 
+/* Returns false for what is left to the plain way: the node's own packets, and base TTP. */
+static bool input_with_keys(struct transport *t, const struct wire_address *from,
+			    const uint8_t *packet, uint32_t length, uint64_t now)
+{
+	t->input_is_fresh = false;
+	if (from->peer == t->config.id)
+		return false;
+	if (!t->config.base_only && is_extended(from, packet, length))
+		sealing_input(t, from, packet, length, now);
+	else if (!ring_sends_plain(&t->vault.ring))
+		t->counters[COUNT_DROP_PLAIN]++;
+	else
+		return false;
+	return true;
+}
+
+bool transport_input_was_fresh(const struct transport *t)
+{
+	return t->input_is_fresh;
+}
+
 void transport_input(struct transport *t, const struct wire_address *from, const uint8_t *packet,
 		     uint32_t length, uint64_t now)
 {
@@ -70,8 +92,11 @@ void transport_input(struct transport *t, const struct wire_address *from, const
 	t->input_at = now;
 	if (unlikely(length < PACKET_HEADER)) {
 		t->counters[COUNT_DROP_SHORT]++;
+		t->input_is_fresh = false;
 		return;
 	}
+	if (t->has_keys && input_with_keys(t, from, packet, length, now))
+		return;
 	unsigned opcode = packet[PACKET_OPCODE] & PACKET_OPCODE_MASK;
 
 	if (likely(!t->config.base_only && is_extended(from, packet, length))) {
@@ -154,8 +179,15 @@ void transport_set_connections(struct transport *t, uint32_t connections)
 	table_set_capacity(t->table, connections);
 }
 
+void transport_set_keys(struct transport *t, const struct keyring *ring, uint64_t now)
+{
+	sealing_set_keys(t, ring, now);
+}
+
 int transport_raw_wake(struct transport *t, uint32_t node, unsigned vc, uint64_t now)
 {
+	if (!ring_sends_plain(&t->vault.ring) && node != t->config.id)
+		return -ENOPROTOOPT;
 	return base_wake(t, node, vc, now);
 }
 

@@ -13,6 +13,7 @@
 /* Whoever waits on a peer gives up after this much silence. */
 #define SILENCE_LIMIT (8 * SEC)
 
+struct keyring;
 struct transport;
 
 /*
@@ -51,6 +52,8 @@ void transport_destroy(struct transport *t);
 
 void transport_input(struct transport *t, const struct wire_address *from, const uint8_t *packet,
 		     uint32_t length, uint64_t now);
+/* Whether the last packet was sealed and no replay, so that the way it came can be believed. */
+bool transport_input_was_fresh(const struct transport *t);
 /* Runs the timers that are due and sends one batch. Returns whether it did anything. */
 bool transport_run(struct transport *t, uint64_t now);
 /* When transport_run() is due: 0 for at once. It does not count waiting for a full port. */
@@ -62,6 +65,11 @@ void transport_reset(struct transport *t, int error);
 /* Closes every connection but base ones in mid-transfer. Nothing is lost: they open anew. */
 void transport_close_connections(struct transport *t, uint64_t now);
 void transport_set_connections(struct transport *t, uint32_t connections);
+/*
+ * Copies the ring. From now on everything goes under its `send`: connections open anew where they
+ * must, and lose nothing. Base TTP cannot be sealed, and fails with -ENOPROTOOPT.
+ */
+void transport_set_keys(struct transport *t, const struct keyring *ring, uint64_t now);
 
 /* Finds or makes the peer. Fails with -EACCES, -ENETDOWN or -ENOBUFS. */
 int transport_peer(struct transport *t, uint32_t node, struct peer **found, uint64_t now);
@@ -79,7 +87,8 @@ void transport_wake(struct transport *t, struct peer *peer, unsigned vc);
 
 /*
  * The same for base TTP, opening the connection if need be: `raw_fill` or `raw_failed` will be
- * called. -EAGAIN while the table has no room: try again shortly. Also -EACCES and -ENETDOWN.
+ * called. -EAGAIN while the table has no room: try again shortly. Also -EACCES, -ENETDOWN
+ * and -ENOPROTOOPT.
  */
 int transport_raw_wake(struct transport *t, uint32_t node, unsigned vc, uint64_t now);
 

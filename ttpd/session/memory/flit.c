@@ -329,6 +329,7 @@ static const int errors[] = {
 	-ENOSYS,
 	-ENOBUFS,
 	-EBADMSG,
+	-ENOKEY,
 };
 
 uint8_t flit_status(int error)

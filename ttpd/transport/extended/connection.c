@@ -44,19 +44,21 @@ void connection_drop_lines(struct transport *t, struct connection *c)
 void connection_remove(struct transport *t, struct connection *c)
 {
 	connection_drop_lines(t, c);
+	sealing_forget(&c->keys);
 	c->peer->connections[c->conn.vc] = NULL;
 	peer_review(t, c->peer);
 	conn_remove(t, &c->conn);
 }
 
-static void send_gone(struct transport *t, const struct wire_address *to, unsigned vc, uint32_t tag)
+void connection_send_gone(struct transport *t, const struct wire_address *from, unsigned vc,
+			  uint32_t tag)
 {
+	const struct wire_address to = { from->peer, from->path, true, false };
 	struct packet header = { .opcode = OP_GONE, .vc = (uint8_t)vc, .tag = tag };
-	uint8_t *packet = transport_reserve(t, to, WIRE_CONTROL);
+	uint8_t *packet = transport_reserve(t, &to, WIRE_CONTROL);
 
 	if (packet)
-		transport_commit(t, packet_seal(packet, packet_write_header(packet, &header),
-						packet_crc_seed(t->config.id, to->peer)));
+		control_commit(t, to.peer, packet, packet_write_header(packet, &header));
 }
 
 /* No answer is awaited: the ids live on in the peer, so a lost goodbye costs only a round trip. */
@@ -70,8 +72,9 @@ static void close_connection(struct transport *t, struct conn *conn, uint64_t no
 
 		if (c->receiver.answer_at != NEVER || list_linked(&conn->answering))
 			receiver_answer(t, c, now);
-		send_gone(t, &(struct wire_address){ conn->peer, (uint8_t)path, true, false },
-			  conn->vc, c->tag);
+		connection_send_gone(
+			t, &(struct wire_address){ .peer = conn->peer, .path = (uint8_t)path },
+			conn->vc, c->tag);
 	}
 	c->peer->parked[conn->vc] = sender_park(&c->sender);
 	connection_remove(t, c);
@@ -122,69 +125,95 @@ static bool confirms_offer(const struct connection *c, const struct packet *pack
 	       packet->tag == (c->handshake.nonce ^ c->handshake.pending.nonce);
 }
 
-static void input_tagged(struct transport *t, const struct wire_address *from,
-			 struct packet *packet, struct connection *c, uint64_t now)
+static struct connection *find(const struct transport *t, uint32_t node, unsigned vc)
 {
-	if (unlikely(!is_current(c, packet))) {
-		if (!confirms_offer(c, packet)) {
-			t->counters[COUNT_DROP_NO_CONNECTION]++;
-			send_gone(t, &(struct wire_address){ from->peer, from->path, true, false },
-				  packet->vc, packet->tag);
-			return;
-		}
-		if (!handshake_confirm(t, c, from->path, now))
-			return;
-	}
-	if (unlikely(!input_open(t, c, packet, from->path, now)))
+	return (struct connection *)table_find(t->table, node, vc, true);
+}
+
+/* The packet's tag is not that of an open connection. Returns whether it is now. */
+static bool open_for(struct transport *t, const struct wire_address *from,
+		     const struct packet *packet, struct connection *c, uint64_t now)
+{
+	if (confirms_offer(c, packet))
+		return handshake_confirm(t, c, from->path, now);
+	t->counters[COUNT_DROP_NO_CONNECTION]++;
+	connection_send_gone(t, from, packet->vc, packet->tag);
+	return false;
+}
+
+struct connection *connection_for(struct transport *t, const struct wire_address *from,
+				  const struct packet *packet, uint64_t now)
+{
+	struct connection *c = find(t, from->peer, packet->vc);
+
+	return likely(is_current(c, packet)) || open_for(t, from, packet, c, now) ? c : NULL;
+}
+
+void connection_input(struct transport *t, struct connection *c, struct packet *packet,
+		      unsigned path, uint64_t now)
+{
+	if (unlikely(!input_open(t, c, packet, path, now)))
 		t->counters[COUNT_DROP_MALFORMED]++;
 }
 
-void extended_input(struct transport *t, const struct wire_address *from, const uint8_t *bytes,
-		    uint32_t length, uint64_t now)
+void extended_control(struct transport *t, const struct wire_address *from, struct packet *packet,
+		      uint64_t now)
 {
-	unsigned vc = bytes[PACKET_VC];
-	struct connection *c =
-		vc < VC_COUNT ? (struct connection *)table_find(t->table, from->peer, vc, true)
-			      : NULL;
-	uint32_t seed = c ? c->peer->crc_in : packet_crc_seed(from->peer, t->config.id);
-	struct packet packet;
+	struct connection *c = find(t, from->peer, packet->vc);
 
-	if (unlikely(!packet_read(&packet, bytes, length, seed))) {
-		t->counters[COUNT_DROP_CRC]++;
-		if (t->wire->damaged)
-			t->wire->damaged(t->wire, from->peer);
-		return;
-	}
-	if (unlikely(vc >= VC_COUNT)) {
-		t->counters[COUNT_DROP_VC]++;
-		return;
-	}
-	switch (packet.opcode) {
-	case OP_DATA:
-	case OP_DATA_ACK_NOW:
-	case OP_DATA_PART:
-	case OP_PROBE:
-	case OP_SACK:
-	case OP_PROBE_ACK:
-		input_tagged(t, from, &packet, c, now);
-		break;
+	switch (packet->opcode) {
 	case OP_OPEN:
 	case OP_REOPEN:
 	case OP_OPEN_ACK:
-		handshake_input(t, from, &packet, c, now);
+		handshake_input(t, from, packet, c, now);
 		break;
 	case OP_GONE:
-		if (is_current(c, &packet))
+		if (is_current(c, packet))
 			input_gone(t, c, now);
 		else
 			t->counters[COUNT_DROP_NO_CONNECTION]++;
 		break;
 	case OP_ALIVE:
 	case OP_ALIVE_ACK:
-		peer_input_alive(t, from, &packet, now);
+		peer_input_alive(t, from, packet, now);
 		break;
 	default:
 		t->counters[COUNT_DROP_OPCODE]++;
+	}
+}
+
+/* On a node without keys, a sealed packet fails its checksum too, and no cable is to blame. */
+static void input_bad_checksum(struct transport *t, const struct wire_address *from,
+			       const uint8_t *bytes, uint32_t length, uint64_t now)
+{
+	if (bytes[PACKET_OPCODE] & PACKET_SEALED && length >= SEALED_OVERHEAD) {
+		sealing_refuse(t, from, bytes, COUNT_DROP_UNKNOWN_KEY, now);
+		return;
+	}
+	t->counters[COUNT_DROP_CRC]++;
+	if (t->wire->damaged)
+		t->wire->damaged(t->wire, from->peer);
+}
+
+void extended_input(struct transport *t, const struct wire_address *from, const uint8_t *bytes,
+		    uint32_t length, uint64_t now)
+{
+	unsigned vc = bytes[PACKET_VC];
+	struct connection *c = vc < VC_COUNT ? find(t, from->peer, vc) : NULL;
+	uint32_t seed = c ? c->peer->crc_in : packet_crc_seed(from->peer, t->config.id);
+	struct packet packet;
+
+	if (unlikely(!packet_read(&packet, bytes, length, seed))) {
+		input_bad_checksum(t, from, bytes, length, now);
+	} else if (unlikely(vc >= VC_COUNT)) {
+		t->counters[COUNT_DROP_VC]++;
+	} else if (unlikely(!opcode_has_connection(packet.opcode))) {
+		extended_control(t, from, &packet, now);
+	} else if (likely(is_current(c, &packet)) || open_for(t, from, &packet, c, now)) {
+		if (unlikely(c->keys.in))
+			t->counters[COUNT_DROP_PLAIN]++;
+		else
+			connection_input(t, c, &packet, from->path, now);
 	}
 }
 
@@ -215,8 +244,10 @@ static void expire(struct transport *t, struct conn *conn, uint64_t now)
 	struct connection *c = (struct connection *)conn;
 	uint64_t limit = c->state == CONNECTION_OPEN ? IDLE_LIMIT : LISTENING_LIMIT;
 	uint64_t next = has_work(c) ? now + limit : conn->used_at + limit;
+	bool worn = c->state == CONNECTION_OPEN && sealing_is_worn(t, &c->keys);
 
-	if (next <= now || (c->state == CONNECTION_OFFERING && !has_work(c))) {
+	if (next <= now || worn || (c->state == CONNECTION_OFFERING && !has_work(c))) {
+		t->counters[COUNT_KEYS_WORN] += worn;
 		close_connection(t, conn, now);
 		return;
 	}
@@ -269,6 +300,7 @@ static void report(const struct conn *conn, struct connection_report *out)
 
 	*out = (struct connection_report){
 		.state = states[c->state],
+		.encrypted = c->state == CONNECTION_OPEN && c->keys.out && c->keys.in,
 		.window = (uint32_t)c->sender.cc.window,
 		.in_flight = c->sender.in_flight,
 		.paths = (uint32_t)__builtin_popcount(c->sender.paths.good),

@@ -14,10 +14,15 @@ enum connection_state {
 struct handshake {
 	uint32_t nonce;	   /* ours, for the next opening */
 	uint32_t bindings; /* the peer's count when that was drawn */
-	/* The last offer that we answered. It may be stale, so it changes nothing until it is
-	 * proved. */
+	/*
+	 * The last offer that we answered. It may be stale, so it changes nothing until it is
+	 * proved. With a key in either direction, only a proved one is kept, while it lacks a
+	 * place.
+	 */
 	struct offer pending;
 	bool has_pending;
+	bool has_random;
+	struct salt random;    /* goes with the nonce, and so serves one opening at most */
 	uint32_t remote_nonce; /* of the current opening */
 	uint64_t offered_at, repeat_at;
 	uint8_t attempts, base_answers;
@@ -37,12 +42,24 @@ struct connection {
 	struct handshake handshake;
 	struct receiver receiver;
 	struct sender sender;
+	struct connection_keys keys;
 };
 
 extern const struct conn_ops extended_ops;
 
 void extended_input(struct transport *t, const struct wire_address *from, const uint8_t *bytes,
 		    uint32_t length, uint64_t now);
+/* The steps of that which sealed packets share. The packet's channel is a valid one. */
+void extended_control(struct transport *t, const struct wire_address *from, struct packet *packet,
+		      uint64_t now);
+/* The open connection with the packet's tag. NULL if the packet has been dropped. */
+struct connection *connection_for(struct transport *t, const struct wire_address *from,
+				  const struct packet *packet, uint64_t now);
+void connection_input(struct transport *t, struct connection *c, struct packet *packet,
+		      unsigned path, uint64_t now);
+/* Goes back the way that `from` came. */
+void connection_send_gone(struct transport *t, const struct wire_address *from, unsigned vc,
+			  uint32_t tag);
 /* Whether this base packet answers our offer: the sign of a peer that has no extensions. */
 bool extended_takes_base_answer(struct transport *t, uint32_t node, unsigned vc, unsigned opcode);
 
@@ -88,5 +105,9 @@ static inline void connection_commit(struct transport *t, struct connection *c, 
 				     uint8_t *end)
 {
 	c->frames_sent++;
-	transport_commit(t, packet_seal(packet, end, c->peer->crc_out));
+	if (unlikely(c->keys.out))
+		sealing_commit(t, c, packet, packet + PACKET_HEADER,
+			       (uint32_t)(end - packet) - PACKET_HEADER);
+	else
+		transport_commit(t, packet_seal(packet, end, c->peer->crc_out));
 }

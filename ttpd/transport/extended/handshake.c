@@ -3,6 +3,9 @@
  * bears. An opener believes the answer that echoes its nonce, and an answerer the first packet
  * with the tag. So a stale or made-up OPEN changes nothing, and crossing OPENs need no special
  * case.
+ *
+ * With keys, each side also draws randomness for them, and believes only an answer that echoes it:
+ * the opener answers the answer. An OPEN then leaves no trace, so replays displace no fresh one.
  */
 #include <errno.h>
 
@@ -27,6 +30,28 @@ void handshake_init(struct transport *t, struct connection *c)
 	};
 }
 
+/* What the node sends itself never leaves it. */
+static bool has_keys(const struct transport *t, const struct connection *c)
+{
+	return t->has_keys && c->conn.peer != t->config.id;
+}
+
+/* Whether an opening with this offer would have a key in either direction. */
+static bool is_keyed(const struct transport *t, const struct connection *c,
+		     const struct offer *offer)
+{
+	return has_keys(t, c) && (offer->secret || !ring_sends_plain(&t->vault.ring));
+}
+
+static bool add_random(struct handshake *handshake, struct offer *offer)
+{
+	if (!handshake->has_random && !cipher_random(&handshake->random, SALT_SIZE))
+		return false;
+	handshake->has_random = offer->has_random = true;
+	offer->random = handshake->random;
+	return true;
+}
+
 static void send_offer(struct transport *t, struct connection *c, enum opcode opcode, unsigned path,
 		       struct offer offer)
 {
@@ -35,6 +60,10 @@ static void send_offer(struct transport *t, struct connection *c, enum opcode op
 
 	if (!peer_route(t, c->peer, &route))
 		return;
+	if (has_keys(t, c) && !offer.has_random && !add_random(&c->handshake, &offer)) {
+		t->counters[COUNT_DROP_CIPHER]++;
+		return;
+	}
 	uint8_t *packet =
 		connection_reserve(t, c, path, opcode == OP_OPEN ? WIRE_OFFER : WIRE_CONTROL);
 
@@ -43,7 +72,9 @@ static void send_offer(struct transport *t, struct connection *c, enum opcode op
 	header.tx_id = header.rx_id = BASE_FIRST_ID;
 	offer.token = c->peer->token;
 	offer.max_packet = route.max_packet;
-	connection_commit(t, c, packet, offer_write(packet_write_header(packet, &header), &offer));
+	c->frames_sent++;
+	control_commit(t, c->conn.peer, packet,
+		       offer_write(packet_write_header(packet, &header), &offer));
 }
 
 static bool has_base_connection(const struct transport *t, uint32_t node, unsigned vc)
@@ -55,7 +86,8 @@ void handshake_offer(struct transport *t, struct connection *c, uint64_t now)
 {
 	struct handshake *handshake = &c->handshake;
 	/* An OPEN would rewind a base peer's link, whereas it ignores an opcode of ours. */
-	bool careful = c->peer->bound || has_base_connection(t, c->conn.peer, c->conn.vc);
+	bool careful = c->peer->bound || has_base_connection(t, c->conn.peer, c->conn.vc) ||
+		       !ring_sends_plain(&t->vault.ring);
 	struct wire_route route;
 
 	c->state = CONNECTION_OFFERING;
@@ -87,6 +119,20 @@ static bool take_place(struct transport *t, struct connection *c, uint64_t now)
 	return placed;
 }
 
+/* On failure the old keys stay, which an open connection still needs. */
+static bool take_keys(struct transport *t, struct connection *c, const struct offer *offer)
+{
+	struct connection_keys keys;
+	bool keyed = is_keyed(t, c, offer);
+
+	if (keyed && !sealing_derive(t, c, offer, &keys))
+		return false;
+	sealing_forget(&c->keys);
+	if (keyed)
+		c->keys = keys;
+	return true;
+}
+
 static bool open_with(struct transport *t, struct connection *c, struct offer offer, unsigned path,
 		      uint64_t now)
 {
@@ -103,6 +149,10 @@ static bool open_with(struct transport *t, struct connection *c, struct offer of
 	}
 	if (!take_place(t, c, now)) {
 		t->counters[COUNT_DROP_TABLE_FULL]++;
+		return false;
+	}
+	if (!take_keys(t, c, &offer)) {
+		t->counters[COUNT_DROP_CIPHER]++;
 		return false;
 	}
 	peer_bind(t, peer, offer.token, c);
@@ -129,7 +179,7 @@ bool handshake_confirm(struct transport *t, struct connection *c, unsigned path,
 static void input_offer(struct transport *t, const struct wire_address *from, unsigned vc,
 			struct connection *c, const struct offer *offer, uint64_t now)
 {
-	struct offer answer = { .echo = offer->nonce };
+	struct offer answer = { .echo = offer->nonce, .random_echo = offer->random };
 	struct peer *peer;
 
 	if (!c && !transport_peer(t, from->peer, &peer, now))
@@ -138,7 +188,9 @@ static void input_offer(struct transport *t, const struct wire_address *from, un
 		t->counters[COUNT_DROP_TABLE_FULL]++;
 		return;
 	}
-	if (c->state == CONNECTION_OPEN && offer->nonce == c->handshake.remote_nonce) {
+	if (is_keyed(t, c, offer)) {
+		answer.nonce = c->handshake.nonce;
+	} else if (c->state == CONNECTION_OPEN && offer->nonce == c->handshake.remote_nonce) {
 		answer.nonce = c->tag ^ offer->nonce;
 	} else {
 		c->handshake.pending = *offer;
@@ -148,31 +200,77 @@ static void input_offer(struct transport *t, const struct wire_address *from, un
 	send_offer(t, c, OP_OPEN_ACK, from->path, answer);
 }
 
-static void input_answer(struct transport *t, const struct wire_address *from, struct connection *c,
-			 const struct offer *offer, uint64_t now)
+static bool accept_answer(struct transport *t, struct connection *c, const struct offer *offer,
+			  unsigned path, uint64_t now)
 {
-	if (!c || c->state != CONNECTION_OFFERING || offer->echo != c->handshake.nonce) {
-		t->counters[COUNT_DROP_DUPLICATE]++;
-		return;
-	}
 	uint64_t rtt = now - c->handshake.offered_at;
 	bool timed = c->handshake.attempts == 1;
 
+	if (!open_with(t, c, *offer, path, now))
+		return false;
 	/* Offers skip the data queues of our switches, so this is the delay with no queue. */
-	if (open_with(t, c, *offer, from->path, now) && timed)
+	if (timed)
 		congestion_sample(&c->sender.cc, 0, MAX(rtt, 1), now);
+	return true;
+}
+
+static void input_keyed_answer(struct transport *t, const struct wire_address *from,
+			       struct connection *c, const struct packet *packet,
+			       const struct offer *offer, uint64_t now)
+{
+	struct handshake *handshake = &c->handshake;
+	const struct offer confirmation = { .nonce = handshake->nonce,
+					    .echo = offer->nonce,
+					    .has_random = true,
+					    .random = handshake->random,
+					    .random_echo = offer->random };
+
+	if (!handshake->has_random || offer->echo != handshake->nonce ||
+	    memcmp(&offer->random_echo, &handshake->random, SALT_SIZE) != 0) {
+		t->counters[COUNT_DROP_DUPLICATE]++;
+		return;
+	}
+	sealing_proved(t, c->peer, packet);
+	if (c->state != CONNECTION_OFFERING) {
+		handshake->pending = *offer;
+		handshake->has_pending = true;
+		handshake_confirm(t, c, from->path, now);
+	} else if (accept_answer(t, c, offer, from->path, now)) {
+		send_offer(t, c, OP_OPEN_ACK, from->path, confirmation);
+	}
+}
+
+static void input_answer(struct transport *t, const struct wire_address *from, struct connection *c,
+			 const struct packet *packet, const struct offer *offer, uint64_t now)
+{
+	if (c && is_keyed(t, c, offer))
+		input_keyed_answer(t, from, c, packet, offer, now);
+	else if (c && c->state == CONNECTION_OFFERING && offer->echo == c->handshake.nonce)
+		accept_answer(t, c, offer, from->path, now);
+	else
+		t->counters[COUNT_DROP_DUPLICATE]++;
+}
+
+/* A peer that has no keys yet draws no randomness, and could not read our answer. */
+static bool lacks_random(const struct transport *t, uint32_t node, const struct offer *offer)
+{
+	return !offer->has_random && node != t->config.id &&
+	       (offer->secret || !ring_sends_plain(&t->vault.ring));
 }
 
 void handshake_input(struct transport *t, const struct wire_address *from, struct packet *packet,
 		     struct connection *c, uint64_t now)
 {
-	struct offer offer;
+	struct offer offer = { .secret = packet->sealed_by ? packet->sealed_by->secret : 0,
+			       .number = packet->number };
 	int error = offer_read(&offer, &packet->body);
 
 	if (error)
 		t->counters[error == -EBADMSG ? COUNT_DROP_MALFORMED : COUNT_DROP_VERSION]++;
+	else if (lacks_random(t, from->peer, &offer))
+		t->counters[COUNT_DROP_PLAIN]++;
 	else if (packet->opcode == OP_OPEN_ACK)
-		input_answer(t, from, c, &offer, now);
+		input_answer(t, from, c, packet, &offer, now);
 	else
 		input_offer(t, from, packet->vc, c, &offer, now);
 }

@@ -23,15 +23,9 @@ bool packet_read(struct packet *packet, const uint8_t *bytes, uint32_t length, u
 
 	if (~checksum_update(crc_seed, bytes, covered) != get32(bytes + covered))
 		return false;
-	*packet = (struct packet){
-		.opcode = bytes[PACKET_OPCODE] & PACKET_OPCODE_MASK,
-		.vc = bytes[PACKET_VC],
-		.tag = get32(bytes + PACKET_TAG),
-		.number = get32(bytes + PACKET_NUMBER),
-		.tx_id = get32(bytes + PACKET_TX_ID),
-		.rx_id = get32(bytes + PACKET_RX_ID),
-		.body = { .at = bytes + PACKET_HEADER, .left = covered - PACKET_HEADER },
-	};
+	*packet = packet_read_header(bytes);
+	packet->body =
+		(struct reader){ .at = bytes + PACKET_HEADER, .left = covered - PACKET_HEADER };
 	return true;
 }
 
@@ -81,6 +75,11 @@ int offer_read(struct offer *offer, struct reader *body)
 	offer->nonce = read32(body);
 	offer->echo = read32(body);
 	offer->version = (uint8_t)MIN(newest, EXTENDED_NEWEST);
+	offer->has_random = body->left >= 2 * sizeof(struct salt);
+	if (offer->has_random) {
+		memcpy(&offer->random, read_bytes(body, SALT_SIZE), SALT_SIZE);
+		memcpy(&offer->random_echo, read_bytes(body, SALT_SIZE), SALT_SIZE);
+	}
 	/* Bytes after these are for later versions. */
 	if (body->failed || mark != OFFER_MARK || offer->max_packet < PACKET_MIN_LIMIT)
 		return -EBADMSG;
@@ -93,5 +92,8 @@ uint8_t *offer_write(uint8_t *body, const struct offer *offer)
 	body = put8(put8(body, EXTENDED_OLDEST), EXTENDED_NEWEST);
 	body = put16(body, offer->max_packet);
 	body = put64(body, offer->token);
-	return put32(put32(body, offer->nonce), offer->echo);
+	body = put32(put32(body, offer->nonce), offer->echo);
+	if (!offer->has_random)
+		return body;
+	return mempcpy(mempcpy(body, &offer->random, SALT_SIZE), &offer->random_echo, SALT_SIZE);
 }

@@ -3,6 +3,7 @@
 
 #include "common/bytes.h"
 #include "common/frame.h"
+#include "ttpd/crypto/vault.h"
 
 #define PACKET_CRC	4
 #define PACKET_OVERHEAD (PACKET_HEADER + PACKET_CRC)
@@ -21,7 +22,27 @@ struct packet {
 	uint32_t number; /* new for every transmission */
 	uint32_t tx_id, rx_id;
 	struct reader body;
+	const struct control_name *sealed_by; /* of a control packet; NULL if it came plain */
 };
+
+/* The others are control packets: offers, GONE, ALIVE and ALIVE_ACK. */
+static inline bool opcode_has_connection(unsigned opcode)
+{
+	return opcode == OP_DATA || opcode == OP_DATA_ACK_NOW || opcode == OP_DATA_PART ||
+	       opcode == OP_PROBE || opcode == OP_SACK || opcode == OP_PROBE_ACK;
+}
+
+static inline struct packet packet_read_header(const uint8_t *bytes)
+{
+	return (struct packet){
+		.opcode = bytes[PACKET_OPCODE] & PACKET_OPCODE_MASK,
+		.vc = bytes[PACKET_VC],
+		.tag = get32(bytes + PACKET_TAG),
+		.number = get32(bytes + PACKET_NUMBER),
+		.tx_id = get32(bytes + PACKET_TX_ID),
+		.rx_id = get32(bytes + PACKET_RX_ID),
+	};
+}
 
 /* The checksum covers both node ids, so a packet that went astray fails it. */
 uint32_t packet_crc_seed(uint32_t source, uint32_t destination);
@@ -41,6 +62,11 @@ struct offer {
 	uint32_t echo;	     /* in OPEN_ACK: the nonce that is answered */
 	uint16_t max_packet; /* the largest that the sender can take */
 	uint8_t version;     /* when read: the newest that both speak */
+
+	/* From a node that has keys: its part of their salt, and in OPEN_ACK the one answered. */
+	bool has_random;
+	struct salt random, random_echo;
+	uint32_t secret, number; /* when read: of the packet; secret 0 if it came plain */
 };
 
 /* Whether this is an OPEN or OPEN_ACK that bears our mark, damaged or not. */

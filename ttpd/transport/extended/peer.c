@@ -61,6 +61,11 @@ static struct peer **find(struct peers *peers, uint32_t node)
 	return link;
 }
 
+struct peer *peer_find(const struct transport *t, uint32_t node)
+{
+	return *find(t->peers, node);
+}
+
 static uint64_t current_token(const struct peers *peers, uint32_t node)
 {
 	uint64_t generation = peers->generations[bucket_of(peers, node)];
@@ -149,12 +154,9 @@ static void send_alive(struct transport *t, const struct wire_address *to,
 {
 	uint8_t *packet = transport_reserve(t, to, WIRE_CONTROL);
 
-	if (packet) {
-		uint8_t *end = put64(packet_write_header(packet, header), token);
-
-		transport_commit(t,
-				 packet_seal(packet, end, packet_crc_seed(t->config.id, to->peer)));
-	}
+	if (packet)
+		control_commit(t, to->peer, packet,
+			       put64(packet_write_header(packet, header), token));
 }
 
 static void ask(struct transport *t, struct peer *peer, uint64_t now)
@@ -163,17 +165,19 @@ static void ask(struct transport *t, struct peer *peer, uint64_t now)
 
 	if (peer->asked_at <= peer->heard_at) {
 		peer->unanswered = 0;
-		peer->challenge = (uint32_t)random_next(&t->random);
+		peer->challenge = random_next(&t->random);
 	}
 	peer->asked_at = now;
 	peer->unanswered++;
 	if (!peer_route(t, peer, &route))
 		return;
 	struct wire_address to = { .peer = peer->node, .extended = true };
+	struct packet header = { .opcode = OP_ALIVE, .tag = (uint32_t)peer->challenge };
 
-	to.path = (uint8_t)paths_rotate(NULL, route.paths, peer->challenge % 64 + peer->unanswered);
-	send_alive(t, &to, &(struct packet){ .opcode = OP_ALIVE, .tag = peer->challenge },
-		   peer->remote_token);
+	if (t->has_keys)
+		header.tx_id = (uint32_t)(peer->challenge >> 32);
+	to.path = (uint8_t)paths_rotate(NULL, route.paths, header.tag % 64 + peer->unanswered);
+	send_alive(t, &to, &header, peer->remote_token);
 }
 
 /* Why a peer is silent, as well as we can tell. */
@@ -183,6 +187,9 @@ static int silence_error(struct transport *t, struct peer *peer)
 
 	if (!peer_route(t, peer, &route))
 		return -EHOSTUNREACH;
+	if (peer->refused_at > peer->heard_at + SILENCE_LIMIT / 2 ||
+	    (t->vault.ring.strict && !t->vault.ring.send))
+		return -ENOKEY;
 	for (unsigned vc = 0; vc < VC_COUNT && !peer->bound; vc++)
 		if (table_find(t->table, peer->node, vc, false))
 			return -EPROTONOSUPPORT;
@@ -269,7 +276,7 @@ void peer_bind(struct transport *t, struct peer *peer, uint64_t token, struct co
 	peer->bound = true;
 	peer->remote_token = token;
 	peer->bindings++;
-	peer->challenge = (uint32_t)random_next(&t->random);
+	peer->challenge = random_next(&t->random);
 	for (unsigned vc = 0; vc < VC_COUNT; vc++)
 		peer->next_tx_id[vc] = peer->next_rx_id[vc] = FIRST_ID;
 }
@@ -284,6 +291,12 @@ static void unbind(struct transport *t, struct peer *peer)
 	report_restart(t, peer, NULL);
 }
 
+static bool meets_challenge(const struct peer *peer, const struct packet *packet)
+{
+	return packet->tag == (uint32_t)peer->challenge &&
+	       (!packet->sealed_by || packet->tx_id == peer->challenge >> 32);
+}
+
 void peer_input_alive(struct transport *t, const struct wire_address *from, struct packet *packet,
 		      uint64_t now)
 {
@@ -294,11 +307,18 @@ void peer_input_alive(struct transport *t, const struct wire_address *from, stru
 		t->counters[COUNT_DROP_MALFORMED]++;
 	} else if (packet->opcode == OP_ALIVE) {
 		struct wire_address back = { from->peer, from->path, true, false };
+		struct packet header = { .opcode = OP_ALIVE_ACK,
+					 .tag = packet->tag,
+					 .tx_id = packet->tx_id };
 
-		send_alive(t, &back, &(struct packet){ .opcode = OP_ALIVE_ACK, .tag = packet->tag },
+		send_alive(t, &back, &header,
 			   peer ? peer->token : current_token(t->peers, from->peer));
-	} else if (peer && packet->tag == peer->challenge) {
+	} else if (peer && meets_challenge(peer, packet)) {
 		peer->heard_at = now;
+		sealing_proved(t, peer, packet);
+		/* Or replays of this answer would keep a dead peer alive. */
+		if (packet->sealed_by)
+			peer->challenge = random_next(&t->random);
 		if (peer->bound && token != peer->remote_token)
 			unbind(t, peer);
 	} else {

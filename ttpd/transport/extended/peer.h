@@ -8,7 +8,7 @@
 #pragma once
 
 #include "ttpd/transport/core.h"
-#include "ttpd/transport/extended/packet.h"
+#include "ttpd/transport/extended/sealing.h"
 
 struct connection;
 
@@ -30,18 +30,23 @@ struct peer {
 
 	uint64_t heard_at; /* the last proof that frames pass both ways */
 	uint64_t asked_at;
-	uint32_t challenge, unanswered;
+	uint64_t challenge; /* a plain ALIVE has room only for the low half */
+	uint32_t unanswered;
+	uint64_t refused_at; /* the last packet in its name that our keys did not fit */
 	int error;
 
 	struct timer timer;
 	struct peer *hash_next;
 	struct list all;
+	struct control_history control;
 };
 
 struct peers *peers_create(uint64_t seed);
 void peers_destroy(struct peers *peers);
 void peers_fail_all(struct transport *t, int error);
 void peers_routes_changed(struct transport *t);
+/* NULL if nothing is kept about that node. */
+struct peer *peer_find(const struct transport *t, uint32_t node);
 
 /*
  * The connection `proof` has shown that the peer now goes by `token`. If it was known by another,

@@ -147,8 +147,11 @@ static void send_line(struct transport *t, struct connection *c, struct line *li
 
 		connection_header(c, packet, opcode, line->id);
 		c->frames_sent++;
-		transport_commit(
-			t, packet_seal_copy(packet, line->payload, line->length, c->peer->crc_out));
+		if (c->keys.out)
+			sealing_commit(t, c, packet, line->payload, line->length);
+		else
+			transport_commit(t, packet_seal_copy(packet, line->payload, line->length,
+							     c->peer->crc_out));
 	} else {
 		parts_send(t, c, line, packet, path, room);
 	}
@@ -179,7 +182,8 @@ static enum transmit_result send_lines(struct transport *t, struct connection *c
 				       uint64_t now)
 {
 	struct sender *sender = &c->sender;
-	uint32_t room = MIN(route->max_packet, c->max_packet) - PACKET_OVERHEAD;
+	uint32_t room = MIN(route->max_packet, c->max_packet) -
+			(c->keys.out ? SEALED_OVERHEAD : PACKET_OVERHEAD);
 	unsigned candidates = paths_for_data(&sender->paths, route->paths);
 	unsigned path = 0, burst = 0, refused = 0;
 

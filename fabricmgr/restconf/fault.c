@@ -1,29 +1,21 @@
 #include "fabricmgr/restconf/fault.h"
 
 #include <errno.h>
-#include <libxml/xmlstring.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "common/utf8.h"
 #include "model/yang_error.h"
 
 /* A message quotes the client and may be cut anywhere, yet must be good in JSON and in XML. */
 static void make_printable(char *text)
 {
-	for (size_t left = strlen(text); left;) {
-		int length = left < 4 ? (int)left : 4;
-		int code = xmlGetUTF8Char((const unsigned char *)text, &length);
-		int shortest = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
-		bool character = (code >= ' ' && code < 0xd800) ||
-				 (code >= 0xe000 && code < 0xfffe) ||
-				 (code >= 0x10000 && code <= 0x10ffff);
+	while (*text) {
+		size_t length = utf8_yang_length(text);
 
-		if (!character || length != shortest || (*text & 0xc0) == 0x80) {
+		if (!length || (unsigned char)*text < ' ')
 			*text = *text == '\n' ? ' ' : '?';
-			length = 1;
-		}
-		text += length;
-		left -= (size_t)length;
+		text += length ? length : 1;
 	}
 }
 
@@ -55,7 +47,14 @@ int fault_at(struct fault *fault, const struct lyd_node *node)
 {
 	if (!node || !lyd_path(node, LYD_PATH_STD, fault->path, sizeof(fault->path)))
 		fault->path[0] = '\0';
+	make_printable(fault->path);
 	return -EINVAL;
+}
+
+void fault_set_path(struct fault *fault, const char *path)
+{
+	if (path && strlen(path) < sizeof(fault->path))
+		make_printable(memcpy(fault->path, path, strlen(path) + 1));
 }
 
 static enum restconf_error classify(const struct ly_err_item *item)

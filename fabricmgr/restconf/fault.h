@@ -21,3 +21,5 @@ int fault_no_memory(struct fault *fault);
 int fault_from_yang(struct fault *fault, const struct ly_ctx *yang);
 /* Adds the node's path to a fault that is set. */
 int fault_at(struct fault *fault, const struct lyd_node *node);
+/* The same for a path that is text already. NULL, or one that is too long, is left out. */
+void fault_set_path(struct fault *fault, const char *path);

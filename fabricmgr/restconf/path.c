@@ -3,9 +3,10 @@
 #include <ctype.h>
 #include <errno.h>
 #include <event2/http.h>
-#include <libxml/xmlstring.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "common/utf8.h"
 
 #define IDENTIFIER_MAX 160
 
@@ -26,7 +27,7 @@ bool path_decode(char *text)
 		in += 2;
 	}
 	*out = '\0';
-	return xmlCheckUTF8((const unsigned char *)text);
+	return utf8_is_yang_text(text);
 }
 
 const struct lysc_node *path_child(const struct ly_ctx *yang, const struct lysc_node *parent,
@@ -77,7 +78,8 @@ static int split_keys(char *text, const struct lysc_node *schema, const char *ke
 
 		if (!path_decode(key))
 			return fault_set(fault, RESTCONF_INVALID_VALUE,
-					 "a key of \"%s\" is not percent-encoded UTF-8",
+					 "a key of \"%s\" is not percent-encoded UTF-8, or has a "
+					 "control character",
 					 schema->name);
 		keys[count++] = key;
 	}

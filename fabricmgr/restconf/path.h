@@ -43,7 +43,7 @@ struct lyd_node *path_find(const struct path *path, unsigned length, const struc
 /* The child of `parent` (NULL for the top) that "name" or "module:name" means. NULL if none. */
 const struct lysc_node *path_child(const struct ly_ctx *yang, const struct lysc_node *parent,
 				   const char *name, size_t length);
-/* Decodes in place. False for a bad escape or %00. A plus stays a plus. */
+/* Decodes in place. False for a bad escape, or what is no YANG text. A plus stays a plus. */
 bool path_decode(char *text);
 /* The encoded path of a node, for the caller to free. */
 char *path_of(const struct lyd_node *node);

@@ -374,8 +374,7 @@ void restconf_fail(struct restconf_call *call, enum restconf_error error, const 
 	va_start(args, format);
 	fault_vset(&call->fault, error, format, args);
 	va_end(args);
-	if (path && strlen(path) < sizeof(call->fault.path))
-		snprintf(call->fault.path, sizeof(call->fault.path), "%s", path);
+	fault_set_path(&call->fault, path);
 	reply_fault(call);
 }
 

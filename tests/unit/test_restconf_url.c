@@ -83,6 +83,10 @@ static void test_bad_paths_name_their_fault(UNUSED void **state)
 		{ "/shelf:shelf/tag=a%00b", "percent", RESTCONF_INVALID_VALUE },
 		{ "/shelf:shelf/tag=a%2", "percent", RESTCONF_INVALID_VALUE },
 		{ "/shelf:shelf/tag=%ff", "UTF-8", RESTCONF_INVALID_VALUE },
+		{ "/shelf:shelf/tag=%c0%af", "UTF-8", RESTCONF_INVALID_VALUE },
+		{ "/shelf:shelf/tag=%ed%a0%80", "UTF-8", RESTCONF_INVALID_VALUE },
+		{ "/shelf:shelf/tag=%ef%bf%be", "UTF-8", RESTCONF_INVALID_VALUE },
+		{ "/shelf:shelf/book=a%0b,1", "control", RESTCONF_INVALID_VALUE },
 		{ "/shelf:shelf/slot=256", "256", RESTCONF_INVALID_VALUE },
 	};
 	struct path path;

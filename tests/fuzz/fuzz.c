@@ -61,15 +61,54 @@ uint64_t read_duration(struct reader *input)
 	return duration_of(read8(input));
 }
 
+char *fuzz_quote(const char *text)
+{
+	char *copy = strdup(text);
+
+	require(copy);
+	for (char *quote = copy; (quote = strchr(quote, '\''));)
+		*quote = '"';
+	return copy;
+}
+
+glob_t fuzz_find(const char *pattern)
+{
+	const char *top = getenv("srcdir");
+	char path[PATH_MAX];
+	glob_t found = { 0 };
+
+	snprintf(path, sizeof(path), "%s/%s", top ? top : ".", pattern);
+	glob(path, 0, NULL, &found);
+	return found;
+}
+
+struct reader fuzz_read_file(const char *path)
+{
+	static uint8_t bytes[MIB];
+	FILE *file = fopen(path, "rb");
+
+	require(file);
+
+	size_t length = fread(bytes, 1, sizeof(bytes), file);
+
+	fclose(file);
+	return (struct reader){ .at = fuzz_copy(bytes, length), .left = length };
+}
+
 static int remove_entry(const char *path, const struct stat *status UNUSED, int kind UNUSED,
 			struct FTW *place UNUSED)
 {
 	return remove(path);
 }
 
+void fuzz_remove(const char *path)
+{
+	nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
 static void remove_directory(void)
 {
-	nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+	fuzz_remove(directory);
 }
 
 const char *fuzz_directory(void)
@@ -127,6 +166,14 @@ void seed_text(const char *text)
 	seed_bytes(text, strlen(text) + 1);
 }
 
+void seed_json(const char *text)
+{
+	char *quoted = fuzz_quote(text);
+
+	seed_text(quoted);
+	free(quoted);
+}
+
 void seed_printf(const char *format, ...)
 {
 	va_list args;
@@ -148,10 +195,33 @@ void seed_duration(uint64_t duration)
 	SEED(code);
 }
 
+struct reader *seed_so_far(void)
+{
+	static struct reader reader;
+
+	reader = (struct reader){ .at = seed.bytes, .left = seed.length };
+	return &reader;
+}
+
 void seed_end(void)
 {
 	seed.take(seed.bytes, seed.length);
 	seed.length = 0;
+}
+
+void seed_files(uint8_t first, const char *pattern)
+{
+	glob_t found = fuzz_find(pattern);
+
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		struct reader file = fuzz_read_file(found.gl_pathv[i]);
+
+		SEED(first);
+		seed_bytes(file.at, file.left);
+		seed_end();
+		free((void *)file.at);
+	}
+	globfree(&found);
 }
 
 void fuzz_sow(void (*take)(const uint8_t *seed, size_t length))

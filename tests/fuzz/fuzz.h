@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <glob.h>
+
 #include "common/bytes.h"
 #include "common/util.h"
 
@@ -32,9 +34,14 @@ char *read_text(struct reader *input);
 /* One byte, as 0 to 25 s in steps of a tenth or less. */
 uint64_t read_duration(struct reader *input);
 
+/* A copy with " for each ', so that JSON can be read in a C string. The caller frees it. */
+char *fuzz_quote(const char *text);
+
 /* An empty directory that goes when the program ends, and a file in it. */
 const char *fuzz_directory(void);
 const char *fuzz_write_file(const char *name, const void *bytes, size_t length);
+/* With all that is in it. */
+void fuzz_remove(const char *path);
 
 /* These add to the seed that is being made. */
 #define SEED(...) seed_bytes((const uint8_t[]){ __VA_ARGS__ }, sizeof((uint8_t[]){ __VA_ARGS__ }))
@@ -42,10 +49,20 @@ void seed_bytes(const void *bytes, size_t length);
 void seed32(uint32_t value);
 void seed_block(const void *bytes, size_t length);
 void seed_text(const char *text);
+/* The same after fuzz_quote(). */
+void seed_json(const char *text);
 void seed_printf(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* The shortest that is no less. */
 void seed_duration(uint64_t duration);
+struct reader *seed_so_far(void);
 void seed_end(void);
+/* Makes a seed of that byte and each file of the sources that matches. */
+void seed_files(uint8_t first, const char *pattern);
+
+/* The sources are in $srcdir, as under `make check`, or here. Free the result with globfree(). */
+glob_t fuzz_find(const char *pattern);
+/* The caller frees its bytes. */
+struct reader fuzz_read_file(const char *path);
 
 /* For replay.c. */
 void fuzz_sow(void (*take)(const uint8_t *seed, size_t length));

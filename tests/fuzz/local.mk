@@ -1,16 +1,41 @@
 # `./dev fuzz` links these with libFuzzer, whose main() then takes the place of replay.c's.
 check_LIBRARIES += libfuzz.a
 libfuzz_a_SOURCES = \
+	tests/fuzz/edits.c tests/fuzz/edits.h \
+	tests/fuzz/fabrics.h \
 	tests/fuzz/fuzz.c tests/fuzz/fuzz.h \
 	tests/fuzz/http.c tests/fuzz/http.h \
-	tests/fuzz/replay.c
+	tests/fuzz/repeatable.c tests/fuzz/repeatable.h \
+	tests/fuzz/replay.c \
+	tests/fuzz/skip.c tests/fuzz/skip.h
 
 FUZZ_TARGETS = \
 	tests/fuzz/fuzz_base \
-	tests/fuzz/fuzz_restconf
+	tests/fuzz/fuzz_files \
+	tests/fuzz/fuzz_manager \
+	tests/fuzz/fuzz_restconf \
+	tests/fuzz/fuzz_rings \
+	tests/fuzz/fuzz_sessions
 check_PROGRAMS += $(FUZZ_TARGETS)
 TESTS += $(FUZZ_TARGETS)
 
 tests_fuzz_fuzz_base_SOURCES = tests/fuzz/fuzz_base.c tests/unit/base_rig.c
 tests_fuzz_fuzz_base_LDADD = libfuzz.a $(ENDPOINT_LIBS) $(CMOCKA_LIBS)
 tests_fuzz_fuzz_restconf_LDADD = libfuzz.a librestconf.a libcommon.a $(RESTCONF_LIBS)
+
+FUZZ_STAGE = tests/fuzz/stage.c tests/fuzz/stage.h tests/sim/memory_rig.c tests/sim/rig.c
+tests_fuzz_fuzz_rings_SOURCES = tests/fuzz/fuzz_rings.c $(FUZZ_STAGE)
+tests_fuzz_fuzz_rings_LDADD = libfuzz.a $(SIM_LIBS) $(CMOCKA_LIBS)
+tests_fuzz_fuzz_sessions_SOURCES = tests/fuzz/fuzz_sessions.c $(FUZZ_STAGE)
+tests_fuzz_fuzz_sessions_LDADD = libfuzz.a $(SIM_LIBS) $(CMOCKA_LIBS)
+
+# From an archive, a target gets the parts of a daemon that it uses, and never its main().
+check_LIBRARIES += libfuzz-manager.a
+libfuzz_manager_a_SOURCES = $(fabricmgr_fabricmgr_SOURCES)
+FUZZ_MANAGER_LIBS = libfuzz.a libfuzz-manager.a $(fabricmgr_fabricmgr_LDADD)
+tests_fuzz_fuzz_manager_LDADD = $(FUZZ_MANAGER_LIBS)
+tests_fuzz_fuzz_files_SOURCES = tests/fuzz/fuzz_files.c tests/fuzz/etcd.c tests/fuzz/etcd.h
+tests_fuzz_fuzz_files_LDFLAGS = -Wl,--wrap=gateway_call
+tests_fuzz_fuzz_files_LDADD = $(FUZZ_MANAGER_LIBS)
+
+EXTRA_DIST += tests/fuzz/inputs

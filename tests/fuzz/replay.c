@@ -1,12 +1,9 @@
 /* The main() of a target that is built without libFuzzer. It takes files, or runs all it knows. */
-#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "tests/fuzz/fuzz.h"
-
-#define INPUT_MAX MIB
 
 /* The sowing of a target may use what its inputs use, so they wait until it is over. */
 static struct reader *seeds;
@@ -33,30 +30,23 @@ static void replay_seeds(void)
 
 static void replay_file(const char *path)
 {
-	static uint8_t bytes[INPUT_MAX];
-	FILE *file = fopen(path, "rb");
-
 	printf("[ RUN      ] %s\n", path);
-	require(file);
 
-	size_t length = fread(bytes, 1, sizeof(bytes), file);
-	uint8_t *input = fuzz_copy(bytes, length);
+	struct reader input = fuzz_read_file(path);
 
-	fclose(file);
-	LLVMFuzzerTestOneInput(input, length);
-	free(input);
+	LLVMFuzzerTestOneInput(input.at, input.left);
+	free((void *)input.at);
 	printf("[       OK ] %s\n", path);
 }
 
 static void replay_kept_inputs(void)
 {
-	const char *top = getenv("srcdir");
 	char pattern[PATH_MAX];
-	glob_t found = { 0 };
 
-	snprintf(pattern, sizeof(pattern), "%s/tests/fuzz/inputs/%s/*", top ? top : ".",
-		 fuzz_target.name);
-	glob(pattern, 0, NULL, &found);
+	snprintf(pattern, sizeof(pattern), "tests/fuzz/inputs/%s/*", fuzz_target.name);
+
+	glob_t found = fuzz_find(pattern);
+
 	for (size_t i = 0; i < found.gl_pathc; i++)
 		replay_file(found.gl_pathv[i]);
 	globfree(&found);

@@ -28,6 +28,8 @@ include ttpd/transport/base/local.mk
 include ttpd/session/memory/local.mk
 include ttpd/local.mk
 include ttpd/crew/local.mk
+include ttpd/privileges/local.mk
+include ttpd/session/local.mk
 include ttpd/crypto/local.mk
 include ttpd/mesh/local.mk
 include ttpd/telemetry/local.mk
@@ -40,6 +42,7 @@ include cli/conform/local.mk
 include cli/monitor/local.mk
 include cli/local.mk
 include tests/fuzz/local.mk
+include tests/shims/local.mk
 include bench/local.mk
 include systemd/local.mk
 include man/local.mk

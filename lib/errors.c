@@ -11,7 +11,8 @@ static const struct {
 	{ ENOTCONN, "ttpd is not running on this node; start it, or set TTP_RUNDIR to its folder" },
 	{ EPERM, "no permission for ttpd's socket; join the group ttp, or use sudo" },
 	{ EADDRINUSE,
-	  "another application has that service or raw channel; stop it, or pick another" },
+	  "another application has that service or raw channel, or it is kept for another user; "
+	  "stop that application, or pick another" },
 	{ ENETDOWN, "this node has no configuration yet; check that fabricmgr runs and knows it" },
 	{ EOPNOTSUPP,
 	  "this node is a switch, or runs with --base-only; use an endpoint, or raw mode" },
@@ -53,7 +54,8 @@ static const struct {
 	{ ECANCELED, "an earlier descriptor of the chain has failed" },
 	{ EBADFD, "a region needs a memfd of ordinary pages, sealed with F_SEAL_SHRINK but not "
 		  "F_SEAL_SEAL, and still writable if others may write" },
-	{ EDQUOT, "too many regions, or too many bytes in them; withdraw some" },
+	{ EDQUOT, "a quota of this user, or a limit on regions, is used up; see 'ttpcli quotas', "
+		  "and close or withdraw what is not needed" },
 	{ EBUSY, "buffers are lent for messages; use ttp_recv_in_place(), or ttp_recall() them" },
 	{ EAGAIN, "the call would have to wait; try again" },
 };

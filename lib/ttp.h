@@ -57,7 +57,8 @@ struct ttp_endpoint;
  * -ENOTCONN     no daemon is running; during `ttpcli restart` it waits up to 30 s for the next
  * -ETIMEDOUT    it has not answered for 8 s
  * -EPERM        this user may not use the daemon's socket
- * -EADDRINUSE   another application has the service
+ * -EADDRINUSE   another application has the service, or it is kept for another user
+ * -EDQUOT       this user has as many endpoints or services as its quota allows
  * -ENETDOWN     the node has not heard from its manager yet
  * -EOPNOTSUPP   the node is a switch, or runs with --base-only
  * -EUSERS       the daemon serves as many applications as it can
@@ -116,6 +117,7 @@ int ttp_pod_nodes(uint32_t *nodes, size_t capacity);
  * -EPROTONOSUPPORT   the node speaks only base TTP
  * -ECOMM             the node answers, but full-size frames do not reach it
  * -EMFILE            the endpoint has messages under way to 4,096 other addresses
+ * -EDQUOT            this user's endpoints have as many addresses in use as its quota allows
  *
  * Two errors end the endpoint, and every call gives them from then on:
  *

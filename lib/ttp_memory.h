@@ -70,7 +70,7 @@ struct ttp_region;
  * Makes `size` bytes of zeroed, page-aligned memory, and exports them under a fresh random key.
  * It takes up to a millisecond, and the time to allocate the pages: do it once, not per transfer.
  *
- * -EDQUOT   the endpoint or the node has as many regions, or bytes in them, as it may
+ * -EDQUOT   the endpoint, user or node has as many regions, or bytes in them, as it may
  * -ENOMEM   there is not that much memory
  */
 int ttp_region_create(struct ttp_endpoint *endpoint, size_t size, unsigned rights,

@@ -41,6 +41,9 @@ static const char help[] =
 	"  --xdp-forwarding     let a switch forward known flows in the kernel\n"
 	"  --metrics [HOST:]PORT\n"
 	"                       serve /metrics to Prometheus; HOST is 127.0.0.1 if left out\n"
+	"  --user NAME          become this user, if started as root\n"
+	"  --no-sandbox         allow all system calls, and writing anywhere\n"
+	"  --quota NAME=N       change a limit for each local user; see `ttpcli quotas`\n"
 	"  --log-level LEVEL    error, warning, info or debug\n"
 	"  --check              only check the settings\n"
 	"  -h, --help           show this help\n"
@@ -66,6 +69,9 @@ enum {
 	OPT_NO_HUGE_PAGES,
 	OPT_XDP_FORWARDING,
 	OPT_METRICS,
+	OPT_USER,
+	OPT_NO_SANDBOX,
+	OPT_QUOTA,
 	OPT_LOG_LEVEL,
 	OPT_CHECK,
 	OPT_COUNT,
@@ -88,6 +94,9 @@ static const struct option options[] = {
 	{ "no-huge-pages", no_argument, NULL, OPT_NO_HUGE_PAGES },
 	{ "xdp-forwarding", no_argument, NULL, OPT_XDP_FORWARDING },
 	{ "metrics", required_argument, NULL, OPT_METRICS },
+	{ "user", required_argument, NULL, OPT_USER },
+	{ "no-sandbox", no_argument, NULL, OPT_NO_SANDBOX },
+	{ "quota", required_argument, NULL, OPT_QUOTA },
 	{ "log-level", required_argument, NULL, OPT_LOG_LEVEL },
 	{ "check", no_argument, NULL, OPT_CHECK },
 	{ "help", no_argument, NULL, 'h' },
@@ -158,8 +167,21 @@ static void apply_options(struct settings *settings, const char *const *given,
 	if (given[OPT_LOG_LEVEL])
 		settings->log_level = settings_choice("--log-level", given[OPT_LOG_LEVEL],
 						      log_level_names, error);
+	if (given[OPT_USER])
+		snprintf(settings->user, sizeof(settings->user), "%s", given[OPT_USER]);
+	settings->no_sandbox |= !!given[OPT_NO_SANDBOX];
 	settings->two_way |= !!given[OPT_TWO_WAY];
 	settings->base_only |= !!given[OPT_BASE_ONLY];
+}
+
+/* The flag may be repeated, and overrides the file, so it takes a second pass. */
+static void apply_quotas(struct settings *settings, struct json_error *error)
+{
+	optind = 0;
+	for (int option;
+	     (option = getopt_long(settings->argc, settings->argv, "hV", options, NULL)) != -1;)
+		if (option == OPT_QUOTA)
+			quotas_set(&settings->quotas, optarg, error);
 }
 
 static int add_defaults(struct settings *settings, struct json_error *error)
@@ -185,6 +207,7 @@ int settings_from_arguments(struct settings *settings, int argc, char **argv)
 	settings->argv = argv;
 	settings->log_level = LOG_LEVEL_INFO;
 	settings->workers = 1;
+	quotas_init(&settings->quotas);
 	optind = 0; /* a reload reads the arguments again */
 	for (int option; (option = getopt_long(argc, argv, "hV", options, NULL)) != -1;) {
 		if (option == 'h' || option == 'V')
@@ -201,11 +224,13 @@ int settings_from_arguments(struct settings *settings, int argc, char **argv)
 	check_mode(settings, given, &error);
 	if (json_failed(&error))
 		return wrong_usage(&error);
+	settings->file = given[OPT_CONFIG];
 	if (given[OPT_CONFIG] && settings_read_file(settings, given[OPT_CONFIG], &error)) {
 		log_error("%s: %s", given[OPT_CONFIG], error.text);
 		return EXIT_FAILURE;
 	}
 	apply_options(settings, given, &error);
+	apply_quotas(settings, &error);
 	if (json_failed(&error) || add_defaults(settings, &error))
 		return wrong_usage(&error);
 	if (cpus_check(&settings->cpus, settings->workers, &error)) {

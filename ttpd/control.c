@@ -16,14 +16,19 @@
 #include "ttpd/report.h"
 #include "ttpd/session/guest.h"
 #include "ttpd/session/janitor.h"
+#include "ttpd/session/users.h"
 #include "ttpd/tap.h"
 #include "ttpd/telemetry/telemetry.h"
+#include "ttpd/usage.h"
 
-/* Attached applications do not count. A newcomer displaces the client that has been idle longest.
- */
+/* Attached applications do not count. */
 #define CLIENTS_MAX  256
 #define REQUEST_MAX  4096
 #define ACCEPT_PAUSE (100 * MSEC)
+/* libevent accepts until nobody waits, which a flood can put off for ever. */
+#define ACCEPT_BATCH 64
+/* Sockets that wait for a janitor, above which no more are accepted. */
+#define CLOSING_MAX 4096
 /* How long a daemon that was killed a moment ago may take to be gone. */
 #define DYING_MS 500
 
@@ -33,12 +38,13 @@ struct control {
 	struct evconnlistener *listener;
 	struct event *resume;
 	struct list clients;
-	unsigned client_count;
+	unsigned client_count, accepted;
 };
 
 struct client {
 	struct control *control;
 	struct list node;
+	struct user *user;
 	int socket; /* -1 once something else owns it */
 	struct event *readable;
 	/* Until its first byte says otherwise, it may be libttp. */
@@ -65,6 +71,8 @@ static void drop(struct client *client)
 		guest_close(client->socket);
 	list_remove(&client->node);
 	client->control->client_count--;
+	client->user->connections--;
+	user_put(client->user);
 	free(client);
 }
 
@@ -195,14 +203,15 @@ static struct json_object *restart(struct client *client, struct json_error *err
 static struct json_object *answer_request(struct client *client, struct json_object *request,
 					  struct json_error *error)
 {
-	static const char *const names[] = { "stats",	"connections", "capture",
-					     "metrics", "restart",     NULL };
+	static const char *const names[] = { "stats",	"connections", "capture", "metrics",
+					     "restart", "quotas",      NULL };
 	enum {
 		STATS,
 		CONNECTIONS,
 		CAPTURE,
 		METRICS,
-		RESTART
+		RESTART,
+		USAGE
 	};
 	const char *name = json_need_string(request, "request", NAME_MAX, error);
 	unsigned choice = settings_choice("\"request\"", name, names, error);
@@ -213,6 +222,8 @@ static struct json_object *answer_request(struct client *client, struct json_obj
 		return start_capture(client, request, error);
 	if (choice == METRICS)
 		return telemetry_metrics(client->control->daemon);
+	if (choice == USAGE)
+		return usage_report(client->control->daemon->settings);
 	if (choice == RESTART)
 		return restart(client, error);
 	return (choice == STATS ? telemetry_stats : report_connections)(client->control->daemon);
@@ -333,28 +344,47 @@ static void on_readable(evutil_socket_t fd, short what UNUSED, void *context)
 		serve_library(client);
 }
 
+/* Of the user who has most clients, the one that has been idle longest gives way. */
 static void make_room(struct control *control)
 {
-	list_for_each(client, &control->clients, struct client, node) {
-		if (control->client_count < CLIENTS_MAX)
-			return;
-		if (!client->tap)
-			drop(client);
-	}
+	struct client *chosen = NULL;
+
+	if (control->client_count < CLIENTS_MAX)
+		return;
+	list_for_each(client, &control->clients, struct client, node)
+		if (!client->tap &&
+		    (!chosen || client->user->connections > chosen->user->connections))
+			chosen = client;
+	if (chosen)
+		drop(chosen);
+}
+
+static void pause_accepting(struct control *control, uint64_t delay)
+{
+	evconnlistener_disable(control->listener);
+	event_after(control->resume, delay);
 }
 
 static void on_accept(struct evconnlistener *listener UNUSED, evutil_socket_t fd,
 		      struct sockaddr *address UNUSED, int length UNUSED, void *context)
 {
 	struct control *control = context;
-	struct client *client = calloc(1, sizeof(*client));
+	struct user *user = user_of_socket(fd);
+	struct client *client = user ? calloc(1, sizeof(*client)) : NULL;
 
+	if (janitor_descriptors() >= CLOSING_MAX)
+		pause_accepting(control, ACCEPT_PAUSE);
+	else if (++control->accepted % ACCEPT_BATCH == 0)
+		pause_accepting(control, 0);
+	guest_admit(fd);
 	if (!client) {
+		user_put(user);
 		guest_close(fd);
 		return;
 	}
-	guest_admit(fd);
 	make_room(control);
+	user->connections++;
+	client->user = user;
 	client->control = control;
 	client->socket = fd;
 	list_append(&control->clients, &client->node);
@@ -369,15 +399,14 @@ static void on_accept(struct evconnlistener *listener UNUSED, evutil_socket_t fd
 }
 
 /* Without a descriptor for the next client, the listener would spin. */
-static void on_accept_error(struct evconnlistener *listener, void *context)
+static void on_accept_error(struct evconnlistener *listener UNUSED, void *context)
 {
 	struct control *control = context;
 
 	if (log_allowed(&control->daemon->log_limit))
 		log_warning("cannot accept a client: %s; raise ttpd's limit on open files",
 			    strerror(errno));
-	evconnlistener_disable(listener);
-	event_after(control->resume, ACCEPT_PAUSE);
+	pause_accepting(control, ACCEPT_PAUSE);
 }
 
 static void on_resume(evutil_socket_t fd UNUSED, short what UNUSED, void *context)

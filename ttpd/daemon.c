@@ -15,6 +15,7 @@
 #include "ttpd/lifecycle.h"
 #include "ttpd/manager_link.h"
 #include "ttpd/mesh/survey.h"
+#include "ttpd/privileges/privileges.h"
 #include "ttpd/report.h"
 #include "ttpd/routing.h"
 #include "ttpd/slice.h"
@@ -373,6 +374,8 @@ static int start(struct daemon *daemon)
 		err = telemetry_start(daemon);
 	if (!err)
 		err = control_listen(&daemon->control, daemon);
+	if (!err)
+		err = privileges_settle(daemon->settings);
 	return err ? err : lifecycle_start(daemon);
 }
 

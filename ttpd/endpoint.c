@@ -353,6 +353,8 @@ void endpoint_counters(const struct endpoint *endpoint, counter_visitor *visit, 
 #define X(name, key) visit(context, key, endpoint->sessions.counters[SESSION_##name]);
 	SESSION_COUNTERS(X)
 #undef X
+	visit(context, "quota-refusals",
+	      endpoint->sessions.part.number == LEAD ? users_refusals() : 0);
 }
 
 void endpoint_connections(const struct endpoint *endpoint, connection_visitor *visit, void *context)

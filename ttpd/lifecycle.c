@@ -6,6 +6,7 @@
 #include "common/service.h"
 #include "ttpd/manager_link.h"
 #include "ttpd/stored.h"
+#include "ttpd/usage.h"
 
 #define COPY(to, from, member) memcpy(&(to)->member, &(from)->member, sizeof((to)->member))
 #define DIFFER(a, b, member)   (memcmp(&(a)->member, &(b)->member, sizeof((a)->member)) != 0)
@@ -87,6 +88,8 @@ static void reload_settings(struct daemon *daemon)
 	}
 	daemon->settings->log_level = fresh->log_level;
 	log_set_level(fresh->log_level);
+	COPY(daemon->settings, fresh, quotas);
+	usage_configure(daemon->settings);
 	take_port_settings(daemon, fresh);
 	take_manager_settings(daemon, fresh);
 	/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): both began as zeros */

@@ -1,9 +1,7 @@
-#include <linux/capability.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "common/groups.h"
@@ -11,29 +9,8 @@
 #include "common/service.h"
 #include "common/streams.h"
 #include "ttpd/control.h"
-
-static bool has_capability(unsigned capability)
-{
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
-
-	return syscall(SYS_capget, &header, sets) == 0 &&
-	       sets[capability / 32].effective >> capability % 32 & 1;
-}
-
-/* CAP_IPC_LOCK is not checked, since a high enough lock limit does as well. */
-static bool has_privileges(const struct settings *settings)
-{
-	bool may_load = has_capability(CAP_BPF) || has_capability(CAP_SYS_ADMIN);
-
-	if (has_capability(CAP_NET_RAW) &&
-	    (settings->io == IO_PACKET || (has_capability(CAP_NET_ADMIN) && may_load)))
-		return true;
-	log_error(
-		"missing privileges: run ttpd as root (sudo), or with CAP_NET_ADMIN, CAP_NET_RAW, "
-		"CAP_BPF and CAP_IPC_LOCK");
-	return false;
-}
+#include "ttpd/privileges/privileges.h"
+#include "ttpd/usage.h"
 
 static void log_missing_interface(const char *name)
 {
@@ -92,8 +69,9 @@ int main(int argc, char **argv)
 	raise_file_limit();
 	if (settings.no_huge_pages)
 		huge_forbid();
-	if (!has_interfaces(&settings) || !has_privileges(&settings) || groups_load() ||
-	    control_claim())
+	if (!has_interfaces(&settings) || privileges_prepare(&settings) || groups_load() ||
+	    control_claim() || privileges_drop(&settings))
 		return EXIT_FAILURE;
+	usage_configure(&settings);
 	return daemon_run(&settings);
 }

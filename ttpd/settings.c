@@ -187,6 +187,10 @@ static void read_options(struct settings *settings, struct json_object *file,
 	settings->busy_poll = json_get_bool(file, "busy-poll", false, error);
 	settings->no_huge_pages = !json_get_bool(file, "huge-pages", true, error);
 	settings->xdp_forwarding = json_get_bool(file, "xdp-forwarding", false, error);
+	settings->no_sandbox = !json_get_bool(file, "sandbox", true, error);
+	snprintf(settings->user, sizeof(settings->user), "%s",
+		 json_get_string(file, "user", sizeof(settings->user) - 1, "", error));
+	quotas_read(&settings->quotas, file, error);
 	settings->base_only = json_get_bool(file, "base-only", false, error);
 	settings->io = settings_choice("\"io\"", io, io_names, error);
 	settings->log_level = settings_choice("\"log-level\"", level, log_level_names, error);
@@ -195,10 +199,14 @@ static void read_options(struct settings *settings, struct json_object *file,
 static void check_keys(struct json_object *file, struct json_error *error)
 {
 	static const char *const keys[] = {
-		"node",	     "manager",	  "state-dir", "tls",	     "slice",
-		"ports",     "id",	  "role",      "io",	     "connections",
-		"two-way",   "base-only", "busy-poll", "huge-pages", "xdp-forwarding",
-		"rate-mbps", "log-level", "metrics",   "workers",    "cpus",
+		"node",	       "manager",    "state-dir",
+		"tls",	       "slice",	     "ports",
+		"id",	       "role",	     "io",
+		"connections", "two-way",    "base-only",
+		"busy-poll",   "huge-pages", "xdp-forwarding",
+		"rate-mbps",   "log-level",  "metrics",
+		"workers",     "cpus",	     "user",
+		"sandbox",     "quotas",     "reserved-services",
 		NULL,
 	};
 

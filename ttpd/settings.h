@@ -5,6 +5,7 @@
 #include "common/log.h"
 #include "common/settings.h"
 #include "ttpd/crew/cpus.h"
+#include "ttpd/quota_settings.h"
 #include "ttpd/tables.h"
 
 #define STATE_DIR_DEFAULT "/var/lib/ttp"
@@ -33,6 +34,7 @@ struct manager_address {
 struct settings {
 	int argc;
 	char **argv;
+	const char *file; /* among the arguments, or NULL */
 
 	bool standalone;
 	uint32_t id; /* on a managed node, it and the role are only reported for discovery */
@@ -55,6 +57,10 @@ struct settings {
 	bool busy_poll, no_huge_pages, xdp_forwarding;
 	enum io_choice io;
 	enum log_level log_level;
+
+	char user[LOGIN_NAME_MAX]; /* to become; may be empty */
+	bool no_sandbox;
+	struct quotas quotas;
 };
 
 extern const char *const io_names[];

@@ -14,6 +14,7 @@
 #include "ttpd/crew/meeting.h"
 #include "ttpd/crew/post.h"
 #include "ttpd/idle.h"
+#include "ttpd/privileges/shed.h"
 
 #define STUCK_S 5
 
@@ -146,10 +147,22 @@ static void sleep_until_needed(struct worker *worker)
 		endpoint_wake(datapath->endpoint);
 }
 
+/* Another thread would have to write to /proc. */
+static void name_thread(const struct worker *worker)
+{
+	char name[16] = "ttpd-worker";
+
+	if (worker->number)
+		snprintf(name, sizeof(name), "ttpd-worker%u", worker->number % WORKERS_MAX);
+	pthread_setname_np(pthread_self(), name);
+}
+
 static void *run(void *argument)
 {
 	struct worker *worker = argument;
 
+	privileges_shed();
+	name_thread(worker);
 	idle_init(&worker->idle);
 	enter(worker);
 	list_descriptors(worker);
@@ -173,7 +186,6 @@ static void *run(void *argument)
 
 int worker_start(struct worker *worker, int cpu)
 {
-	char name[16] = "ttpd-worker";
 	pthread_attr_t attributes;
 	sigset_t all, before;
 	cpu_set_t one;
@@ -191,10 +203,6 @@ int worker_start(struct worker *worker, int cpu)
 		err = pthread_create(&worker->thread, &attributes, run, worker);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	pthread_attr_destroy(&attributes);
-	if (worker->number)
-		snprintf(name, sizeof(name), "ttpd-worker%u", worker->number % WORKERS_MAX);
-	if (!err)
-		pthread_setname_np(worker->thread, name);
 	return -err;
 }
 

@@ -11,7 +11,7 @@
 #include "tests/sim/world.h"
 
 #define RIG_NODES     3
-#define RIG_ENDPOINTS 600
+#define RIG_ENDPOINTS 1100
 
 struct rig {
 	struct network *network;

@@ -6,6 +6,7 @@
 #include "ttpd/session/inbound.h"
 #include "ttpd/session/outbound.h"
 #include "ttpd/session/raw.h"
+#include "ttpd/session/services.h"
 
 /* Applications that have exited, and whose last messages wait for a reader. */
 #define DRAINING_MAX	   2048
@@ -21,17 +22,27 @@ struct app *app_find(const struct sessions *sessions, uint16_t service)
 	return NULL;
 }
 
-/* In rotation, so that a late reply does not find a stranger behind the number. */
-static uint16_t free_service(struct sessions *sessions)
+/* The other workers follow the lead. */
+static bool may_take(const struct sessions *sessions, const struct app *app, uint16_t service)
 {
-	uint16_t service;
+	return (sessions->part.number != LEAD ||
+		service_is_open_to(service, app->user, sessions->now)) &&
+	       !app_find(sessions, service);
+}
 
-	do {
-		service = (uint16_t)(SERVICE_FIRST_FREE +
-				     sessions->next_service++ %
-					     (UINT16_MAX + 1 - SERVICE_FIRST_FREE));
-	} while (app_find(sessions, service));
-	return service;
+/* In rotation, so that a late reply does not find a stranger behind the number. 0 if none is. */
+static uint16_t free_service(struct sessions *sessions, const struct app *app)
+{
+	const unsigned count = UINT16_MAX + 1 - SERVICE_FIRST_FREE;
+
+	for (unsigned tried = 0; tried < count; tried++) {
+		uint16_t service =
+			(uint16_t)(SERVICE_FIRST_FREE + sessions->next_service++ % count);
+
+		if (may_take(sessions, app, service))
+			return service;
+	}
+	return 0;
 }
 
 bool app_has_place(const struct sessions *sessions)
@@ -50,10 +61,12 @@ int app_open(struct sessions *sessions, struct app *app, bool raw, uint32_t serv
 			return error;
 	} else if (service > UINT16_MAX) {
 		return -EINVAL;
-	} else if (service && app_find(sessions, (uint16_t)service)) {
+	} else if (service && !may_take(sessions, app, (uint16_t)service)) {
 		return -EADDRINUSE;
 	} else {
-		app->service = service ? (uint16_t)service : free_service(sessions);
+		app->service = service ? (uint16_t)service : free_service(sessions, app);
+		if (!app->service)
+			return -EADDRINUSE;
 	}
 	app->raw = raw;
 	app->results = app->ours->results;
@@ -70,6 +83,7 @@ void app_remove(struct sessions *sessions, struct app *app)
 {
 	list_remove(&app->all);
 	sessions->app_count--;
+	user_return(app->user, QUOTA_RING_BYTES, app->credit_peak);
 }
 
 static const struct flow_ops *ops_of(const struct app *app)
@@ -264,6 +278,8 @@ void app_close(struct sessions *sessions, struct app *app, int error)
 	app->closed = true;
 	sessions->open_count--;
 	raw_unlisten(sessions, app);
+	if (app->inbound_count)
+		service_hold(app->service, app->user, sessions->now);
 	inbound_close_app(sessions, app);
 	count_unread(sessions, app);
 	for (uint32_t slot = 0; slot < app->slots_used; slot++)

@@ -5,11 +5,13 @@
 #include "ttpd/session/flow.h"
 #include "ttpd/session/inbox.h"
 #include "ttpd/session/memory/piece.h"
+#include "ttpd/session/users.h"
 
 struct app {
 	struct application_area *theirs;
 	struct daemon_area *ours;
 	struct app_memory *memory;
+	struct user *user;
 	struct piece_result *results;
 	struct share *share; /* NULL unless several workers serve it: see sharing.h */
 	bool is_intake;	     /* of a dealer, which only passes submissions on */
@@ -26,6 +28,7 @@ struct app {
 	struct list inbounds;
 	uint32_t inbound_count;
 	uint32_t credit_lent; /* beyond each sender's minimum; if raw, what is in the inbox */
+	uint32_t credit_peak;
 	uint32_t loan_count, run_count;
 	struct inbox inbox;
 
@@ -35,8 +38,8 @@ struct app {
 };
 
 /*
- * `app` is zeroed but for its two areas and its `memory`, which is zeroed too. `service` is as in a
- * library_request. Returns 0, -EADDRINUSE, -EINVAL or -EUSERS.
+ * `app` is zeroed but for its user, its two areas and its `memory`, which is zeroed too. `service`
+ * is as in a library_request. Returns 0, -EADDRINUSE, -EINVAL or -EUSERS.
  */
 int app_open(struct sessions *sessions, struct app *app, bool raw, uint32_t service);
 bool app_has_place(const struct sessions *sessions);

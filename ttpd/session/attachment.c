@@ -58,6 +58,38 @@ static int make_areas(struct attachment *attachment, int fds[AREAS])
 	return errno == EMFILE || errno == ENFILE ? -EUSERS : -ENOMEM;
 }
 
+static void return_quotas(struct attachment *attachment)
+{
+	for_each_bit(quota, attachment->quotas)
+		user_return(attachment->app.user, (enum quota)quota, 1);
+	attachment->quotas = 0;
+}
+
+static int take_quotas(struct attachment *attachment, int socket,
+		       const struct library_request *request)
+{
+	struct user *user = attachment->app.user = user_of_socket(socket);
+	unsigned wanted = 1U << QUOTA_ENDPOINTS;
+
+	if (!user)
+		return -EUSERS;
+	if (request->flags & LIBRARY_ATTACH_RAW)
+		wanted |= 1U << QUOTA_RAW_ENDPOINTS;
+	else if (request->service)
+		wanted |= 1U << QUOTA_SERVICES;
+	/* Closing cannot be refused, so opening is. */
+	if (user->used[QUOTA_CLOSED_ENDPOINTS] && !user_has_room(user, QUOTA_CLOSED_ENDPOINTS)) {
+		user_count_refusal(user, QUOTA_CLOSED_ENDPOINTS);
+		return -EDQUOT;
+	}
+	for_each_bit(quota, wanted) {
+		if (!user_take(user, (enum quota)quota, 1))
+			return -EDQUOT;
+		attachment->quotas |= 1U << quota;
+	}
+	return 0;
+}
+
 static void free_attachment(struct attachment *attachment)
 {
 	if (!attachment)
@@ -67,6 +99,8 @@ static void free_attachment(struct attachment *attachment)
 	janitor_unmap(attachment->app.theirs, sizeof(*attachment->app.theirs));
 	janitor_unmap(attachment->app.ours, attachment->our_size);
 	memory_release(attachment->app.memory, sizeof(*attachment->app.memory));
+	return_quotas(attachment);
+	user_put(attachment->app.user);
 	free(attachment);
 }
 
@@ -99,7 +133,7 @@ static void identify(struct attachment *attachment)
 	attachment->process = -1;
 	if (getsockopt(attachment->socket, SOL_SOCKET, SO_PEERCRED, &peer, &size))
 		return;
-	attachment->app.memory->trusted = !peer.uid || peer.uid == geteuid();
+	attachment->app.memory->trusted = attachment->app.user->exempt;
 	/* This fails for a process in a namespace that we cannot see into. */
 	attachment->process = (int)syscall(SYS_pidfd_open, peer.pid, 0);
 }
@@ -132,6 +166,8 @@ struct attachment *attachment_create(struct sessions *sessions, uint32_t node, i
 		reply.error = -ENOMEM;
 	else
 		attachment->our_size = daemon_area_size(sessions->part.count);
+	if (!reply.error)
+		reply.error = take_quotas(attachment, socket, request);
 	if (!reply.error)
 		reply.error = make_areas(attachment, fds);
 	if (!reply.error)
@@ -203,6 +239,9 @@ void attachment_close(struct sessions *sessions, struct attachment *attachment, 
 	/* It may have sent and exited before we heard from it. */
 	take_offered_area(sessions, attachment);
 	close_app(sessions, &attachment->app, error);
+	return_quotas(attachment);
+	user_add(attachment->app.user, QUOTA_CLOSED_ENDPOINTS, 1);
+	attachment->quotas = 1U << QUOTA_CLOSED_ENDPOINTS;
 	guest_close(attachment->socket);
 	attachment->socket = -1;
 	if (attachment->process >= 0)
@@ -218,18 +257,25 @@ void attachment_wake(const struct attachment *attachment)
 bool attachment_listen(struct sessions *sessions, struct attachment *attachment)
 {
 	char bytes[64];
-	int fd;
-	ssize_t count = guest_receive(attachment->socket, bytes, sizeof(bytes), &fd);
+	struct user *user = attachment->app.user;
+	bool takes_one = user_has_room(user, QUOTA_DESCRIPTORS);
+	int fd = -1;
+	ssize_t count =
+		guest_receive(attachment->socket, bytes, sizeof(bytes), takes_one ? &fd : NULL);
 
+	if (count == -EPROTO && !takes_one)
+		user_count_refusal(user, QUOTA_DESCRIPTORS);
+	if (count == -EPROTO)
+		janitor_close_sent(fd, user);
 	if (count == -EPROTO && !attachment->app.closed) {
 		sessions->counters[SESSION_APPS_EXPELLED]++;
-		close_app(sessions, &attachment->app, -EPROTO);
+		close_app(sessions, &attachment->app, takes_one ? -EPROTO : -EDQUOT);
 	}
 	if (count <= 0)
 		return count == -EAGAIN || count == -EINTR;
 	take_offered_area(sessions, attachment);
 	if (!memchr(bytes, SOCKET_REGION_REQUEST, (size_t)count) || attachment->app.closed)
-		janitor_close_suspect(fd);
+		janitor_close_sent(fd, user);
 	else if (attachment->app.share)
 		sharing_serve_regions(sessions, &attachment->app, fd);
 	else

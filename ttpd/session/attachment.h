@@ -13,6 +13,7 @@ struct attachment {
 	struct application_area *offered;
 	int offered_fd;
 	size_t our_size;
+	unsigned quotas; /* a bit for each of which it has one */
 };
 
 /*

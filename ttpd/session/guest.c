@@ -37,11 +37,8 @@ ssize_t guest_receive(int socket, void *buffer, size_t size, int *fd)
 	else if (CMSG_FIRSTHDR(&message) && control.header.cmsg_type == SCM_RIGHTS)
 		memcpy(&came, CMSG_DATA(&control.header), sizeof(came));
 	if (count > 0 && (message.msg_flags & MSG_CTRUNC ||
-			  recv(socket, buffer, (size_t)count, MSG_DONTWAIT) != count)) {
-		janitor_close_suspect(came);
-		came = -1;
+			  recv(socket, buffer, (size_t)count, MSG_DONTWAIT) != count))
 		count = -EPROTO;
-	}
 	if (fd)
 		*fd = came;
 	return count;

@@ -12,7 +12,8 @@ void guest_admit(int socket);
 
 /*
  * As recv(), but it never waits, and gives a negative errno. *fd gets the one descriptor that came,
- * or -1. With more than one, or with any if `fd` is NULL, it takes nothing and gives -EPROTO.
+ * or -1. With more than one, or with any if `fd` is NULL, it takes no bytes and gives -EPROTO;
+ * *fd is then still the caller's to close.
  */
 ssize_t guest_receive(int socket, void *buffer, size_t size, int *fd);
 

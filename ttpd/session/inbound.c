@@ -2,8 +2,11 @@
 
 #include <errno.h>
 
-#define SENDERS_PER_APP	    8192U
-#define INBOUND_PER_SESSION 16384U
+#define SENDERS_PER_APP 8192U
+/* More than one of the peer's users may open. */
+#define INBOUND_PER_SESSION 24576U
+/* Flows to the daemon itself count against no user's quota here. */
+#define DAEMON_SENDERS_MAX 8192U
 /* What one application's senders share, beyond their minimum, and the most that one of them gets.
  */
 #define CREDIT_SHARED (32 * MIB)
@@ -38,6 +41,7 @@ static void leave_app(struct inbound *in)
 {
 	in->app->credit_lent -= in->window - CREDIT_MIN;
 	in->app->inbound_count--;
+	user_return(in->app->user, QUOTA_SENDERS, 1);
 	in->app = NULL;
 	list_remove(&in->in_app);
 }
@@ -49,6 +53,7 @@ static void end_flow(struct sessions *sessions, struct inbound *in, int error)
 
 	leave_session(in);
 	if (!in->app) {
+		sessions->daemon_senders -= in->to_daemon;
 		pool_put(&sessions->inbounds, in);
 		return;
 	}
@@ -58,6 +63,15 @@ static void end_flow(struct sessions *sessions, struct inbound *in, int error)
 	end.error = error;
 	inbox_add(&in->app->inbox, &end, NULL);
 	in->app->events |= EVENT_RECEIVE;
+}
+
+/* The inbox keeps the pages that it has once used, so its user pays for the most it was lent. */
+static uint32_t within_quota(struct app *app, uint32_t wanted)
+{
+	if (unlikely(wanted > app->credit_peak) &&
+	    user_take(app->user, QUOTA_RING_BYTES, wanted - app->credit_peak))
+		app->credit_peak = wanted;
+	return MIN(wanted, app->credit_peak);
 }
 
 /* A flow may hold as much shared credit as it leaves for others: n busy ones get 1/(n+1) each. */
@@ -71,7 +85,8 @@ static uint32_t next_credit(struct inbound *in)
 
 		window = MIN(MIN(in->window * CREDIT_GROWTH, CREDIT_MAX), share);
 		window = MAX(window, in->window - in->freed);
-		in->app->credit_lent = others + window - CREDIT_MIN;
+		in->app->credit_lent = within_quota(in->app, others + window - CREDIT_MIN);
+		window = in->app->credit_lent - others + CREDIT_MIN;
 	}
 	uint32_t credit = in->freed + window - in->window;
 
@@ -124,10 +139,14 @@ static void admit(struct sessions *sessions, struct inbound *in, uint16_t servic
 {
 	struct app *app = app_find(sessions, service);
 
-	if (service == SERVICE_DAEMON) {
+	if (service == SERVICE_DAEMON && sessions->daemon_senders < DAEMON_SENDERS_MAX) {
 		in->window = CREDIT_DAEMON;
-	} else if (!app || app->inbound_count == SENDERS_PER_APP) {
-		refuse(sessions, in, app ? REFUSE_TOO_MANY : REFUSE_NO_SERVICE);
+		in->to_daemon = true;
+		sessions->daemon_senders++;
+	} else if (!app || app->inbound_count == SENDERS_PER_APP ||
+		   !user_take(app->user, QUOTA_SENDERS, 1)) {
+		refuse(sessions, in,
+		       app || service == SERVICE_DAEMON ? REFUSE_TOO_MANY : REFUSE_NO_SERVICE);
 		return;
 	} else {
 		in->app = app;

@@ -20,7 +20,7 @@ struct inbound {
 	uint32_t remote;      /* the sender's handle */
 	uint8_t owed;	      /* the chunk_type to send next */
 	uint8_t refusal;
-	bool closed;
+	bool closed, to_daemon;
 
 	/* All its credit: with the sender or on the way, in the inbox, or freed and not lent again.
 	 */

@@ -1,5 +1,6 @@
 #include "ttpd/session/janitor.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -9,6 +10,8 @@
 #include <unistd.h>
 
 #include "common/list.h"
+#include "ttpd/privileges/shed.h"
+#include "ttpd/session/users.h"
 
 /* munmap() holds a lock that the worker's own mmap() and page faults may need. */
 #define UNMAP_STEP ((size_t)4 * MIB)
@@ -21,6 +24,7 @@ struct chore {
 	uint8_t *memory;
 	size_t size;
 	int fd;
+	struct user *sender;
 };
 
 struct janitor {
@@ -38,8 +42,14 @@ struct janitor {
 		.called = PTHREAD_COND_INITIALIZER                  \
 	}
 
-/* Two, so that a descriptor that will not close keeps nothing else from being freed. */
-static struct janitor for_ours = JANITOR("ttpd-janitor"), for_suspects = JANITOR("ttpd-closer");
+/*
+ * Several, so that a descriptor that will not close keeps nothing else from being freed. What is
+ * dropped with a socket can only linger, and a signal ends that. But close() also flushes a file,
+ * which waits for a FUSE server as long as that likes.
+ */
+static struct janitor for_ours = JANITOR("ttpd-janitor"), for_suspects = JANITOR("ttpd-closer"),
+		      for_files = JANITOR("ttpd-flusher");
+static _Atomic uint32_t descriptors;
 
 static void ignore(int number UNUSED)
 {
@@ -78,6 +88,7 @@ static void *run(void *argument)
 	struct janitor *janitor = argument;
 	cpu_set_t cpus;
 
+	privileges_shed();
 	pthread_setname_np(pthread_self(), janitor->name);
 	/* A pinned worker may have started it, and should keep its core to itself. */
 	if (!sched_getaffinity(getpid(), sizeof(cpus), &cpus))
@@ -89,6 +100,10 @@ static void *run(void *argument)
 			munmap(chore->memory + done, MIN(UNMAP_STEP, chore->size - done));
 		if (chore->fd >= 0)
 			close_without_lingering(chore->fd);
+		if (chore->sender)
+			user_return(chore->sender, QUOTA_DESCRIPTORS, 1);
+		else if (chore->fd >= 0)
+			descriptors--;
 		free(chore);
 	}
 	return NULL;
@@ -120,6 +135,10 @@ static void hand_over(struct janitor *janitor, struct chore chore)
 		return;
 	*copy = chore;
 	janitor->backlog++;
+	if (chore.sender)
+		user_add(chore.sender, QUOTA_DESCRIPTORS, 1);
+	else if (chore.fd >= 0)
+		descriptors++;
 	pthread_mutex_lock(&janitor->lock);
 	if (!janitor->chores.next)
 		list_init(&janitor->chores);
@@ -145,6 +164,19 @@ void janitor_close_suspect(int fd)
 {
 	if (fd >= 0)
 		hand_over(&for_suspects, (struct chore){ .fd = fd });
+}
+
+/* Only a memfd has seals, and asking for them calls no file system. */
+void janitor_close_sent(int fd, struct user *sender)
+{
+	if (fd >= 0)
+		hand_over(fcntl(fd, F_GET_SEALS) < 0 ? &for_files : &for_suspects,
+			  (struct chore){ .fd = fd, .sender = sender });
+}
+
+uint32_t janitor_descriptors(void)
+{
+	return descriptors;
 }
 
 uint32_t janitor_backlog(void)

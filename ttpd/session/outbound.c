@@ -33,7 +33,7 @@ static bool has_chunk(const struct outbound *out)
 /* A flow that stopped early in its turn has the rest at once, so a quiet one waits for no other. */
 static void line_up(struct outbound *out)
 {
-	struct list *sending = &out->session->sending[out->vc];
+	struct list *sending = round_list(&out->session->sending[out->vc], out->user->turn);
 
 	if (out->turn_left > 0) {
 		list_append(sending->next, &out->sending);
@@ -58,6 +58,7 @@ static void destroy(struct sessions *sessions, struct outbound *out, int error)
 	list_remove(&out->in_session);
 	list_remove(&out->sending);
 	list_remove(&out->active);
+	user_return_flow(out->user, peer_node(out->session->peer));
 	out->session = NULL;
 	pool_put(&sessions->outbounds, out);
 }
@@ -70,14 +71,19 @@ static int open_flow(struct sessions *sessions, struct app *app, uint32_t node, 
 	/* Flows that are ending count too, or one application could take the whole pool. */
 	if (!pool_left(&sessions->outbounds) || app->flow_count >= 2 * FLOWS_MAX)
 		return -EMFILE;
+	if (!user_take_flow(app->user, node))
+		return -EDQUOT;
 	int error = session_get(sessions, node, &session);
 
-	if (error)
+	if (error) {
+		user_return_flow(app->user, node);
 		return error;
+	}
 	struct outbound *out = pool_get(&sessions->outbounds);
 
 	*out = (struct outbound){
 		.session = session,
+		.user = app->user,
 		.vc = (uint8_t)vc,
 		.service = service,
 		.source_service = app->service,

@@ -17,6 +17,7 @@ enum outbound_state {
 struct outbound {
 	struct flow flow;
 	struct session *session; /* NULL while the item is free */
+	struct user *user;
 	struct list in_session, sending, active;
 	enum outbound_state state;
 	uint8_t vc;

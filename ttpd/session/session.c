@@ -26,7 +26,7 @@ static struct session *session_of(struct sessions *sessions, struct peer *peer)
 	list_init(&session->inbounds);
 	for (unsigned vc = 0; vc < VC_COUNT; vc++) {
 		list_init(&session->answering[vc]);
-		list_init(&session->sending[vc]);
+		round_init(&session->sending[vc]);
 	}
 	peer_hold(peer, session);
 	return session;
@@ -56,6 +56,7 @@ static uint32_t fill(struct transport_user *user, struct peer *peer, unsigned vc
 {
 	struct sessions *sessions = sessions_of(user);
 	struct session *session = peer_state(peer);
+	struct round *round = &session->sending[vc];
 	uint8_t *at = payload, *end = payload + room;
 
 	while (end - at >= CHUNK_ROOM && !list_empty(&session->answering[vc]))
@@ -64,11 +65,14 @@ static uint32_t fill(struct transport_user *user, struct peer *peer, unsigned vc
 
 	if (lane_first)
 		at = lane_write(sessions, session->lanes[vc], at, end);
-	while (end - at >= CHUNK_ROOM && !list_empty(&session->sending[vc]))
-		at = outbound_write(sessions, session->sending[vc].next, at, end);
+	if (unlikely(round->waiting) && end - at >= CHUNK_ROOM)
+		round_pass(round);
+	while (end - at >= CHUNK_ROOM && !list_empty(&round->flows))
+		at = outbound_write(sessions, round->flows.next, at, end);
 	if (session->lanes[vc] && !lane_first)
 		at = lane_write(sessions, session->lanes[vc], at, end);
-	*more = !list_empty(&session->answering[vc]) || !list_empty(&session->sending[vc]) ||
+	*more = !list_empty(&session->answering[vc]) || !list_empty(&round->flows) ||
+		(round->waiting && round_has_others(round)) ||
 		(session->lanes[vc] && lane_has_more(session->lanes[vc]));
 	session_settle(sessions, session);
 	return (uint32_t)(at - payload);

@@ -11,10 +11,11 @@
 #include "common/pool.h"
 #include "ttpd/session/memory/region.h"
 #include "ttpd/session/part.h"
+#include "ttpd/session/round.h"
 #include "ttpd/transport/transport.h"
 
 #define RAW_BUCKETS  256
-#define APPS_MAX     512
+#define APPS_MAX     1024
 #define OUTBOUND_MAX 65536 /* flows out of one node */
 
 #define SESSION_COUNTERS(X)                                   \
@@ -45,7 +46,8 @@ struct session {
 	uint32_t inbound_count;
 	bool broken; /* the peer has made no sense, and is about to be failed */
 	/* Flows with something to say. Receivers go first: credit must not wait behind data. */
-	struct list answering[VC_COUNT], sending[VC_COUNT];
+	struct list answering[VC_COUNT];
+	struct round sending[VC_COUNT];
 	struct lane *lanes[VC_COUNT];
 	uint8_t lane_count;
 	bool lane_first[VC_COUNT]; /* it and the flows take turns */
@@ -60,7 +62,7 @@ struct sessions {
 	uint32_t app_count, open_count, next_service;
 
 	struct pool sessions, outbounds, inbounds, loans;
-	uint32_t inbound_serial;
+	uint32_t inbound_serial, daemon_senders;
 	struct list active; /* outbound flows that the next tick looks at */
 	uint64_t tick_at;
 

@@ -29,6 +29,7 @@ static void open_share(struct sessions *sessions, struct sharing *sharing, struc
 		app->theirs = lead->theirs;
 		app->ours = lead->ours;
 		app->memory = &share->memory;
+		app->user = lead->user;
 		/* It cannot fail: there is a place, and every worker has the same services. */
 		app_open(sessions, app, lead->raw, service);
 	}

@@ -28,6 +28,22 @@ static bool within_limits(const struct regions *regions, const struct app_memory
 	       size <= TTP_REGION_BYTES_MAX - owner->region_bytes;
 }
 
+static bool take_quotas(struct user *user, uint64_t size)
+{
+	if (!user_take(user, QUOTA_REGIONS, 1))
+		return false;
+	if (user_take(user, QUOTA_REGION_BYTES, size))
+		return true;
+	user_return(user, QUOTA_REGIONS, 1);
+	return false;
+}
+
+static void return_quotas(struct user *user, uint64_t size)
+{
+	user_return(user, QUOTA_REGION_BYTES, size);
+	user_return(user, QUOTA_REGIONS, 1);
+}
+
 static void drop_anchor(struct anchor *anchor)
 {
 	janitor_unmap(anchor->page, ANCHOR_SIZE);
@@ -75,10 +91,14 @@ static int export(struct regions *regions, struct app *app, const struct region_
 		return -EDQUOT;
 	if (getrandom(&made.key, sizeof(made.key), 0) != sizeof(made.key))
 		return -EIO;
+	if (!take_quotas(app->user, made.size))
+		return -EDQUOT;
 	int error = map(&made, app->memory, fd, request->offset);
 
-	if (error)
+	if (error) {
+		return_quotas(app->user, made.size);
 		return error;
+	}
 	struct region *region = pool_get(&regions->pool);
 
 	/* A core dump of ours has no use for the tenants' tensors, nor room. */
@@ -99,6 +119,7 @@ static void withdraw(struct regions *regions, struct region *region)
 	region->owner->memory->region_count--;
 	region->owner->memory->region_bytes -= region->size;
 	regions->bytes -= region->size;
+	return_quotas(region->owner->user, region->size);
 	region->owner = NULL;
 	list_remove(&region->in_owner);
 	janitor_unmap(region->memory, region->size);
@@ -123,10 +144,10 @@ const struct region *regions_serve(struct regions *regions, struct app *app, int
 		error = -EKEYREJECTED;
 
 	/* Our mapping holds the file, so this close frees nothing. */
-	if (!request.space && !error)
+	if (!request.space && (!error || (error == REGION_NOT_SOLID && app->memory->offered.page)))
 		close(fd);
 	else
-		janitor_close_suspect(fd);
+		janitor_close_sent(fd, app->user);
 	app->ours->region_answer.error = error;
 	store_release(&app->ours->region_answer.serial, request.serial);
 	app->events |= EVENT_RESULT;

@@ -1,0 +1,6 @@
+ttpd_ttpd_SOURCES += \
+	ttpd/privileges/filter.c ttpd/privileges/filter.h \
+	ttpd/privileges/privileges.c ttpd/privileges/privileges.h \
+	ttpd/privileges/shed.h \
+	ttpd/privileges/writable.c ttpd/privileges/writable.h
+ttpd_ttpd_LDADD += $(SANDBOX_LIBS)

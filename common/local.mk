@@ -9,6 +9,7 @@ libcommon_a_SOURCES = \
 	common/list.h \
 	common/log.c common/log.h \
 	common/memfd.h \
+	common/no_dumps.h \
 	common/pool.c common/pool.h \
 	common/prefetch.h \
 	common/rings.h \

@@ -12,6 +12,7 @@
 #include "fabricmgr/leadership.h"
 #include "fabricmgr/output.h"
 #include "fabricmgr/pods.h"
+#include "fabricmgr/secrets/secrets.h"
 #include "fabricmgr/waiters.h"
 #include "model/model.h"
 
@@ -326,6 +327,9 @@ static const struct operation {
 	{ "pod-add", .draft = pod_add },
 	{ "pod-move", .draft = pod_move },
 	{ "pod-remove", .draft = pod_remove },
+	{ "pod-encrypt", .draft = pod_encrypt },
+	{ "pod-rekey", .run = secrets_rekey, .takes_turn = true },
+	{ "link-rekey", .run = secrets_rekey, .takes_turn = true },
 	{ "config-apply", .draft = draft_apply },
 	{ "config-rollback", .draft = draft_rollback, .reads_store = true },
 	{ "config-history", .ask = ask_history, .reads_store = true },

@@ -10,6 +10,8 @@
 #include "fabricmgr/nodes.h"
 #include "fabricmgr/output.h"
 #include "fabricmgr/route/impact.h"
+#include "fabricmgr/secrets/ledger.h"
+#include "fabricmgr/secrets/secrets.h"
 #include "fabricmgr/waiters.h"
 #include "model/model.h"
 
@@ -28,6 +30,7 @@ static void plan_free(struct plan *plan)
 {
 	routes_free(plan->live);
 	routes_free(plan->ideal);
+	ledger_free(plan->ledger);
 	free(plan->membership);
 	fabric_free(plan->fabric);
 }
@@ -54,6 +57,7 @@ void change_free(struct change *change)
 	json_object_put(change->memberships);
 	free(change->text);
 	free(change->links_text);
+	ledger_free_text(change->secrets_text);
 	free(change->statuses);
 	free(change);
 }
@@ -289,16 +293,19 @@ static void on_stored(struct store_write *write)
 
 	if (write->err) {
 		fabric_fail(&change->error, "%s: %s", store_verdict(write->err), write->error);
+		secrets_resume(manager, NULL);
 		change->done(change, write->err);
 		return;
 	}
 	if (change->statuses)
 		links_carry_over(manager, change->plan.fabric, change->statuses);
 	touch_nodes(manager, &change->plan);
+	secrets_spread(manager, &change->plan);
 	swap_in(manager, change);
 	events_add(manager, EVENT_INFO, "config-changed", manager->plan.fabric->name,
 		   "revision %u by %s: %s", manager->stored.revision, write->revision.user,
 		   change->summary);
+	secrets_resume(manager, &change->plan);
 	if (change->statuses)
 		links_install(manager, change->statuses);
 	else
@@ -327,6 +334,13 @@ void change_commit(struct change *change, void (*done)(struct change *change, in
 		done(change, out_of_memory(&change->error));
 		return;
 	}
+	int err = secrets_draft(change->manager, &change->plan, &change->secrets_text);
+
+	if (err) {
+		fabric_fail(&change->error, "cannot make the keys: %s", strerror(-err));
+		done(change, err);
+		return;
+	}
 	snprintf(change->summary, sizeof(change->summary), "%s: %s", change->how,
 		 change->diff.summary);
 	change->done = done;
@@ -338,6 +352,7 @@ void change_commit(struct change *change, void (*done)(struct change *change, in
 			      .summary = change->summary,
 			      .owned_only = change->diff.owned_only },
 		.record = { MEMBERSHIP_RECORD, memberships },
+		.second = { change->secrets_text ? LEDGER_RECORD : NULL, change->secrets_text },
 		.done = on_stored,
 	};
 	store_write(change->manager->store, &change->write);
@@ -442,7 +457,9 @@ int change_load(struct manager *manager, const char *seed)
 		return err;
 	}
 	waiters_restore(manager);
-	err = links_open(manager);
+	err = secrets_open(manager);
+	if (!err)
+		err = links_open(manager);
 	if (err || !seed)
 		return err;
 	if (!manager->stored.revision)
@@ -457,6 +474,7 @@ int change_load(struct manager *manager, const char *seed)
 void change_unload(struct manager *manager)
 {
 	links_close(manager);
+	secrets_close(manager);
 	plan_free(&manager->plan);
 	lyd_free_all(manager->tree);
 	free(manager->links_text);

@@ -21,7 +21,7 @@ struct change {
 	void (*done)(struct change *change, int err);
 	struct store_write write;
 	char summary[DIFF_SUMMARY_MAX + 64];
-	char *text, *links_text;
+	char *text, *links_text, *secrets_text;
 	struct json_object *memberships;
 	struct link_status *statuses;
 };

@@ -184,6 +184,7 @@ static int take_hello(struct connection *connection, struct json_object *hello,
 		return json_fail(error, "the manager is out of memory");
 	report_text(node->software, sizeof(node->software), hello, "software", error);
 	node->workers = (uint16_t)json_get_uint(hello, "workers", 1, UINT16_MAX, 0, error);
+	node->knows_keys = json_get_bool(hello, "keys", false, error);
 	report_text(node->role, sizeof(node->role), hello, "role", error);
 	node->id = (uint32_t)json_get_uint(hello, "id", 0, NODE_ID_MAX, 0, error);
 	welcome(connection);

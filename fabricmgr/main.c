@@ -4,6 +4,7 @@
 
 #include "common/groups.h"
 #include "common/log.h"
+#include "common/no_dumps.h"
 #include "common/rundir.h"
 #include "common/service.h"
 #include "fabricmgr/access/access.h"
@@ -212,6 +213,7 @@ int main(int argc, char **argv)
 {
 	struct settings settings = { 0 };
 
+	forbid_dumps();
 	service_begin();
 
 	int status = settings_from_arguments(&settings, argc, argv);

@@ -25,6 +25,7 @@ struct manager {
 	struct decisions *decisions; /* these three belong to the links */
 	struct alarm *alarms;
 	struct list jobs;
+	struct secrets *secrets;
 	struct waiters *waiters;
 	struct lifecycle *lifecycle;
 	struct leadership *leadership;

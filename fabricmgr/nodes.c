@@ -10,6 +10,7 @@
 #include "fabricmgr/health/steps.h"
 #include "fabricmgr/links.h"
 #include "fabricmgr/requests.h"
+#include "fabricmgr/secrets/ledger.h"
 #include "fabricmgr/telemetry/counters.h"
 #include "fabricmgr/waiters.h"
 
@@ -75,8 +76,10 @@ static void enqueue(struct manager *manager, struct node *node)
 
 void node_touch(struct manager *manager, struct node *node, unsigned tables)
 {
-	if (node_is_current(node))
+	if (node_is_current(node)) {
 		node->applied = manager->stored.revision;
+		node->ledger_applied = manager->plan.ledger->serial + 1;
+	}
 	node->stale_tables |= tables;
 	enqueue(manager, node);
 }
@@ -111,7 +114,8 @@ static void refresh(struct manager *manager, struct node *node)
 	const struct slice_stamp stamp = { .store = manager->stored.identity,
 					   .epoch = manager->stored.epoch,
 					   .generation = manager->nodes->generation + 1,
-					   .base = node->generation };
+					   .base = node->generation,
+					   .keyless = !node->knows_keys };
 	unsigned tables = node->generation ? node->stale_tables : SLICE_ALL;
 	char *message;
 
@@ -133,6 +137,7 @@ static void refresh(struct manager *manager, struct node *node)
 	} else if (message && node->connection) {
 		node->generation = ++manager->nodes->generation;
 		node->sent = manager->stored.revision;
+		node->ledger_sent = manager->plan.ledger->serial + 1;
 		node->sent_at = clock_now();
 		node->has_slice = node->awaiting_ack = true;
 		connection_send(node->connection, message);
@@ -273,6 +278,7 @@ int node_acknowledge(struct manager *manager, struct node *node, struct json_obj
 		timer_ensure(manager->nodes->retry, RETRY_DELAY_MS);
 	} else {
 		node->applied = node->sent;
+		node->ledger_applied = node->ledger_sent;
 		node->has_applied = true;
 	}
 	enqueue(manager, node);

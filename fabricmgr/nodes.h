@@ -24,6 +24,8 @@ struct node {
 	struct slice slice;
 	uint64_t generation;	/* of the last message; 0 if the next must be a full slice */
 	uint32_t sent, applied; /* revisions */
+	uint64_t ledger_sent, ledger_applied; /* serials, plus 1 */
+	bool knows_keys;		      /* its ttpd understands the table "keys" */
 	uint64_t sent_at;
 	unsigned stale_tables;
 	bool awaiting_ack;

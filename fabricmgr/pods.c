@@ -120,16 +120,39 @@ int pod_create(struct manager *manager, struct change *change, const struct lyd_
 	const struct fabric_pod *old = fabric_pod(edit.running, edit.pod);
 	struct lyd_node *entry = model_entry(change->tree, "pod", edit.pod);
 	bool same_owner = same_text(model_string(entry, "owner"), owner);
+	bool encrypt = model_bool(input, "encrypt");
+	bool same_members = old && !edit.moved && edit.named == old->member_count;
 
-	if (old && (!same_owner || edit.moved || edit.named != old->member_count)) {
+	if (old && (!same_owner || !same_members || old->encrypt != encrypt)) {
 		fabric_fail(&change->error, "pod %s exists with %s; change it, or delete it first",
-			    edit.pod, same_owner ? "other members" : "another owner");
+			    edit.pod,
+			    !same_owner	    ? "another owner"
+			    : !same_members ? "other members"
+			    : encrypt	    ? "no encryption"
+					    : "encryption");
 		return -EEXIST;
 	}
 	if (!old && lyd_new_list(change->tree, NULL, "pod", 0, &entry, edit.pod))
 		return -ENOMEM;
 	err = note ? set_leaf(change, entry, "description", note) : 0;
+	if (!err && encrypt)
+		err = set_leaf(change, entry, "encrypt", "true");
 	return err ? err : set_leaf(change, entry, "owner", owner);
+}
+
+int pod_encrypt(struct manager *manager, struct change *change, const struct lyd_node *input)
+{
+	bool encrypt = model_bool(input, "encrypt");
+	struct edit edit;
+	int err = begin(&edit, manager, change, input, ADD);
+	const struct fabric_pod *pod = fabric_pod(edit.running, edit.pod);
+
+	if (err || !pod)
+		return err ? err : no_such_pod(&edit);
+	if (pod->encrypt == encrypt)
+		return 0;
+	return set_leaf(change, model_entry(change->tree, "pod", pod->name), "encrypt",
+			encrypt ? "true" : NULL);
 }
 
 int pod_delete(struct manager *manager, struct change *change, const struct lyd_node *input)

@@ -11,6 +11,7 @@ int pod_create(struct manager *manager, struct change *change, const struct lyd_
 int pod_delete(struct manager *manager, struct change *change, const struct lyd_node *input);
 int pod_add(struct manager *manager, struct change *change, const struct lyd_node *input);
 int pod_move(struct manager *manager, struct change *change, const struct lyd_node *input);
+int pod_encrypt(struct manager *manager, struct change *change, const struct lyd_node *input);
 int pod_remove(struct manager *manager, struct change *change, const struct lyd_node *input);
 
 /*

@@ -12,6 +12,7 @@
 #include "fabricmgr/nodes.h"
 #include "fabricmgr/output.h"
 #include "fabricmgr/restconf/demand.h"
+#include "fabricmgr/secrets/holders.h"
 #include "fabricmgr/telemetry/counters.h"
 #include "fabricmgr/telemetry/interfaces.h"
 #include "model/model.h"
@@ -34,6 +35,7 @@ static void list_pods(const struct manager *manager, struct lyd_node *state)
 		output_string(entry, "owner", model_string(config, "owner"));
 		for (uint32_t i = 0; i < pod->member_count; i++)
 			output_string(entry, "member", pod->members[i]->name);
+		holders_describe(manager, pod, entry);
 	}
 }
 
@@ -181,6 +183,7 @@ int state_build(struct manager *manager, const struct restconf_demand *demand,
 	output_uint(state, "epoch", manager->stored.epoch);
 	output_string(state, "software", PACKAGE_VERSION);
 	output_string(state, "pending-restart", lifecycle_pending_restart(manager->lifecycle));
+	holders_describe(manager, NULL, state);
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
 		if (output_wants(state, lists[i].name))
 			lists[i].build(manager, state);

@@ -256,6 +256,16 @@ static int resolve_pods(struct fabric *fabric, struct fabric_error *error)
 						   ? hint.text
 						   : "; list the pod, or take the node out of it");
 		}
+		if (node->pod->encrypt && !node->managed) {
+			snprintf(error->path, sizeof(error->path),
+				 "/ttp-fabric:fabric/node[name='%s']/pod", node->name);
+			return fabric_fail(
+				error,
+				"pod %s cannot both be encrypted and have the unmanaged "
+				"endpoint %s, which speaks only plain text; keep %s out of "
+				"it, or leave the pod unencrypted",
+				node->pod_name, node->name, node->name);
+		}
 		if (++node->pod->member_count > POD_MEMBERS_MAX)
 			return fabric_fail(error, "pod %s has more than %u members; split it",
 					   node->pod_name, POD_MEMBERS_MAX);

@@ -21,6 +21,7 @@ struct fabric_error {
 struct fabric_pod {
 	char name[FABRIC_NAME_MAX + 1];
 	bool owned;
+	bool encrypt;
 
 	struct fabric_node **members; /* sorted by id */
 	uint32_t member_count;
@@ -71,11 +72,17 @@ struct fabric_health {
 	bool report_only;
 };
 
+struct fabric_security {
+	bool authenticate_links;
+	uint32_t rekey_s, grace_s;
+};
+
 /* In each structure, the members after the blank line are set by fabric_resolve(). */
 struct fabric {
 	char name[FABRIC_NAME_MAX + 1];
 	uint32_t mtu, hello_ms, misses;
 	struct fabric_health health;
+	struct fabric_security security;
 	struct fabric_pod *pods; /* these three in the file's order */
 	struct fabric_node *nodes;
 	struct fabric_link *links;

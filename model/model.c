@@ -188,6 +188,7 @@ static void fill_pod(struct fabric_pod *pod, const struct lyd_node *entry)
 {
 	copy_leaf(pod->name, sizeof(pod->name), entry, "name");
 	pod->owned = model_child(entry, "owner");
+	pod->encrypt = model_bool(entry, "encrypt");
 }
 
 static void fill_node(struct fabric_node *node, const struct lyd_node *entry)
@@ -236,6 +237,13 @@ static void fill_health(struct fabric_health *health, const struct lyd_node *con
 	health->report_only = model_bool(container, "report-only");
 }
 
+static void fill_security(struct fabric_security *security, const struct lyd_node *container)
+{
+	security->authenticate_links = model_bool(container, "authenticate-links");
+	security->rekey_s = model_uint(container, "rekey-s");
+	security->grace_s = model_uint(container, "rekey-grace-s");
+}
+
 static struct fabric *fill(const struct lyd_node *root, const struct fabric *links_from)
 {
 	uint32_t pods = 0, nodes = 0, links = 0;
@@ -259,6 +267,7 @@ static struct fabric *fill(const struct lyd_node *root, const struct fabric *lin
 	fabric->hello_ms = model_uint(model_child(root, "health"), "hello-ms");
 	fabric->misses = model_uint(model_child(root, "health"), "misses");
 	fill_health(&fabric->health, model_child(root, "health"));
+	fill_security(&fabric->security, model_child(root, "security"));
 	pods = nodes = links = 0;
 	LY_LIST_FOR(lyd_child(root), entry) {
 		if (!strcmp(entry->schema->name, "link"))

@@ -96,6 +96,7 @@ static void greet(struct manager_call *call)
 		json_set_uint(hello, "id", tables->id ? tables->id : daemon->settings->id);
 	json_set_string(hello, "role", tables->id ? role : daemon->settings->role);
 	json_set_bool(hello, "waits", true);
+	json_set_bool(hello, "keys", true);
 	if (*link->store) {
 		json_set_string(hello, "store", link->store);
 		json_set_uint(hello, "epoch", link->epoch);

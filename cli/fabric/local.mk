@@ -15,6 +15,7 @@ ttpcli_SOURCES += \
 	cli/fabric/node.c \
 	cli/fabric/outcome.c cli/fabric/outcome.h \
 	cli/fabric/pod.c \
+	cli/fabric/secrets.c cli/fabric/secrets.h \
 	cli/fabric/status.c \
 	cli/fabric/topo.c \
 	cli/fabric/trace.c \

@@ -3,10 +3,18 @@
 
 #include "cli/fabric/names.h"
 #include "cli/fabric/outcome.h"
+#include "cli/fabric/secrets.h"
 
 static int print_pods(struct json_object *pods)
 {
-	struct table *table = table_new("POD", "OWNER", ">SIZE", "MEMBERS");
+	bool any_encrypted = false;
+
+	json_for_each(pod, pods)
+		any_encrypted |= member_of(pod, "encryption") != NULL;
+
+	struct table *table = any_encrypted ? table_new("POD", "OWNER", ">SIZE", "MEMBERS",
+							"ENCRYPTION", "LAGGING")
+					    : table_new("POD", "OWNER", ">SIZE", "MEMBERS");
 
 	json_for_each(pod, pods) {
 		struct json_object *members = member_of(pod, "member");
@@ -15,6 +23,13 @@ static int print_pods(struct json_object *pods)
 		table_cell(table, "%s", reply_text(pod, "owner", "-"));
 		table_cell(table, "%zu", reply_length(members));
 		table_cell(table, "%s", reply_length(members) ? names_fold(members) : "-");
+		if (!any_encrypted)
+			continue;
+
+		struct json_object *lagging = member_of(member_of(pod, "encryption"), "lagging");
+
+		table_cell(table, "%s", secrets_summary(member_of(pod, "encryption")));
+		table_cell(table, "%s", reply_length(lagging) ? names_fold(lagging) : "-");
 	}
 	if (!reply_length(pods))
 		cli_note("there are no pods; 'ttpcli pod create' makes one");
@@ -42,6 +57,8 @@ static int pod_change(struct cli *cli, int argc, char **argv)
 	json_set_string(input, "pod", argv[0]);
 	json_set_string(input, "owner", cli_option(cli, "owner"));
 	json_set_string(input, "description", cli_option(cli, "description"));
+	if (cli_flag(cli, "encrypt"))
+		json_set_bool(input, "encrypt", true);
 	if (cli_flag(cli, "if-exists"))
 		json_set_bool(input, "if-exists", true);
 
@@ -60,6 +77,7 @@ static int pod_change(struct cli *cli, int argc, char **argv)
 
 static const struct command_option create_options[] = {
 	{ "owner", "NAME", "A scheduler; 'config apply' and 'rollback' then leave the pod alone" },
+	{ "encrypt", NULL, "Encrypt all its traffic, from the first frame on" },
 	{ "description", "TEXT", "A note for people" },
 	TIMEOUT_OPTION,
 	{ 0 },
@@ -76,7 +94,7 @@ static const struct command_option member_options[] = { TIMEOUT_OPTION, { 0 } };
 static const struct command commands[] = {
 	{ .words = "pod list",
 	  .run = pod_list,
-	  .help = "List the pods and their members",
+	  .help = "List the pods, their members and their encryption",
 	  .flags = MANAGER_COMMAND },
 	{ .words = "pod create",
 	  .args = "POD [NODE...]",

@@ -7,9 +7,9 @@
 
 #define PROBLEMS_SHOWN 10
 
-#define FIELDS                                                         \
-	"?fields=name;revision;software;managers;pending-restart;pod/" \
-	"name;node;link(state;reason;warning);alarm;report/in-fabric"
+#define FIELDS                                                                         \
+	"?fields=name;revision;software;managers;pending-restart;link-authentication;" \
+	"pod(name;encryption);node;link(state;reason;warning);alarm;report/in-fabric"
 
 static void count(struct json_object *counts, const char *key, bool counted)
 {
@@ -80,6 +80,17 @@ static void add_link(struct json_object *status, struct json_object *link)
 			    reply_text(link, "reason", reply_text(link, "warning", NULL)));
 }
 
+/* A change of key that waits for a node leaves the old key, or plain text, in use. */
+static void add_keys(struct json_object *status, const char *kind, struct json_object *entry,
+		     struct json_object *keys)
+{
+	struct json_object *lagging = member_of(keys, "lagging");
+
+	if (reply_length(lagging) && strcmp(reply_text(keys, "state", ""), "on") != 0)
+		add_problem(status, kind, entry, "changing its key, and waits for",
+			    names_fold(lagging));
+}
+
 static struct json_object *summarise(struct json_object *state)
 {
 	static const char *const counts[] = { "total", "endpoints", "switches", "managed",
@@ -99,6 +110,7 @@ static struct json_object *summarise(struct json_object *state)
 	json_set_object(status, "workers");
 	json_set_object(status, "kernel-mtus");
 	json_set_uint(status, "pods", reply_length(member_of(state, "pod")));
+	count(status, "encrypted-pods", false);
 
 	struct json_object *nodes = json_set_object(status, "nodes");
 	struct json_object *links = json_set_object(status, "links");
@@ -113,6 +125,13 @@ static struct json_object *summarise(struct json_object *state)
 		add_node(status, node);
 	json_for_each(link, member_of(state, "link"))
 		add_link(status, link);
+	json_for_each(pod, member_of(state, "pod")) {
+		count(status, "encrypted-pods", member_of(pod, "encryption"));
+		add_keys(status, "pod", pod, member_of(pod, "encryption"));
+	}
+	add_keys(status, "fabric", state, member_of(state, "link-authentication"));
+	json_set_string(status, "link-authentication",
+			reply_text(member_of(state, "link-authentication"), "state", "off"));
 	json_for_each(report, member_of(state, "report"))
 		list_if(status, "not-in-fabric", report, !is_true(report, "in-fabric"));
 	json_for_each(alarm, member_of(state, "alarm"))
@@ -215,7 +234,15 @@ static int print_status(struct json_object *status)
 		  reply_number(nodes, "switches") == 1 ? "" : "es",
 		  reply_text(nodes, "connected", ""), reply_text(nodes, "managed", ""));
 	print_link_counts(member_of(status, "links"));
-	cli_print("pods     %s", reply_text(status, "pods", ""));
+	if (strcmp(reply_text(status, "link-authentication", ""), "on") != 0 &&
+	    reply_number(nodes, "managed"))
+		cli_print("hellos   authentication is %s",
+			  reply_text(status, "link-authentication", ""));
+	if (reply_number(status, "encrypted-pods"))
+		cli_print("pods     %s: %s encrypted", reply_text(status, "pods", ""),
+			  reply_text(status, "encrypted-pods", ""));
+	else
+		cli_print("pods     %s", reply_text(status, "pods", ""));
 	print_versions(status);
 	print_alarms(member_of(status, "alarms"));
 	print_names(status, "away", "away", COLOR_BAD, "not connected to the manager");

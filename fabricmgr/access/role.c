@@ -20,7 +20,8 @@ static const struct {
 	{ "wait", TLS_READ_ONLY },	 { "pod-add", TLS_PODS_ONLY },
 	{ "pod-create", TLS_PODS_ONLY }, { "pod-delete", TLS_PODS_ONLY },
 	{ "pod-move", TLS_PODS_ONLY },	 { "pod-remove", TLS_PODS_ONLY },
-	{ "pod-reset", TLS_PODS_ONLY },
+	{ "pod-reset", TLS_PODS_ONLY },	 { "pod-encrypt", TLS_PODS_ONLY },
+	{ "pod-rekey", TLS_PODS_ONLY },
 };
 
 const char *role_refuse_operation(int role, const struct lysc_node *operation)

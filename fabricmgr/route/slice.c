@@ -13,6 +13,7 @@
 #include "common/channel.h"
 #include "common/frame.h"
 #include "common/util.h"
+#include "fabricmgr/secrets/ledger.h"
 
 #define CONNECTIONS_MIN 512
 
@@ -27,7 +28,7 @@ struct writer {
 	const struct fabric_node *node;
 	char *text;
 	size_t length, room;
-	bool failed;
+	bool failed, keyless;
 
 	const struct slice_row *old, *old_end;
 	struct slice_row *rows;
@@ -439,10 +440,42 @@ static void write_routes(struct writer *w)
 			write_route(w, pod->members[i]);
 }
 
+/* Without secrets an encrypted pod gets a ring that passes nothing, for a key file to fill. */
+static const struct keyring *ring_of(const struct plan *plan, const struct fabric_pod *pod)
+{
+	static const struct keyring plain, closed = { .strict = true };
+
+	if (plan->ledger)
+		return &ledger_of(plan->ledger, plan->fabric, pod)->ring;
+	return pod && pod->encrypt ? &closed : &plain;
+}
+
+static void write_ring(struct writer *w, const char *name, const struct keyring *ring)
+{
+	char text[KEYRING_TEXT_MAX];
+
+	if (w->keyless || !(ring->count || ring->strict))
+		return;
+	begin_row(w, name, 0);
+	put(w, keyring_print(ring, text));
+	explicit_bzero(text, sizeof(text));
+	end_row(w);
+}
+
+static void write_keys(struct writer *w)
+{
+	write_ring(w, "links", ring_of(w->plan, NULL));
+	if (w->node->pod)
+		write_ring(w, "pod", ring_of(w->plan, w->node->pod));
+}
+
 static void write_peers(struct writer *w)
 {
 	const struct fabric_pod *pod = w->node->pod;
 
+	/* Two such nodes would talk to each other in plain text. */
+	if (pod && w->keyless && ring_of(w->plan, pod)->strict)
+		return;
 	for (uint32_t i = 0; pod && i < pod->member_count; i++) {
 		const struct fabric_node *peer = pod->members[i];
 
@@ -477,7 +510,7 @@ static const struct {
 } table_kinds[SLICE_TABLE_COUNT] = {
 	[SLICE_NODE] = { "node", write_node },		[SLICE_PORTS] = { "ports", write_ports },
 	[SLICE_ROUTES] = { "routes", write_routes },	[SLICE_PEERS] = { "peers", write_peers },
-	[SLICE_MEMBERS] = { "members", write_members },
+	[SLICE_MEMBERS] = { "members", write_members }, [SLICE_KEYS] = { "keys", write_keys },
 };
 
 static void update_table(struct writer *w, struct slice *slice, enum slice_table table)
@@ -521,7 +554,7 @@ int slice_update(struct slice *slice, const struct plan *plan, const struct fabr
 		 unsigned tables, const struct slice_stamp *stamp, char **message)
 {
 	size_t most_rows = MAX(plan->fabric->node_count, node ? node->port_count : 0) + 1;
-	struct writer w = { .plan = plan, .node = node };
+	struct writer w = { .plan = plan, .node = node, .keyless = stamp->keyless };
 
 	w.rows = malloc(most_rows * sizeof(*w.rows));
 	w.failed = !w.rows;
@@ -576,6 +609,7 @@ int slice_standalone(const struct plan *plan, const struct fabric_node *node, ui
 	struct slice slice = { 0 };
 
 	ideal.live = NULL;
+	ideal.ledger = NULL;
 	ideal.orders = NULL;
 	int err = slice_update(&slice, &ideal, node, SLICE_ALL, &stamp, message);
 

@@ -13,9 +13,10 @@ struct port_orders {
 /* All that slices are cut from. */
 struct plan {
 	struct fabric *fabric;
-	uint32_t *membership; /* by node: the revision at which it joined its pod */
-	struct routes *ideal; /* as if all links worked */
-	struct routes *live;  /* NULL while they do */
+	uint32_t *membership;  /* by node: the revision at which it joined its pod */
+	struct ledger *ledger; /* NULL where slices must hold no secret */
+	struct routes *ideal;  /* as if all links worked */
+	struct routes *live;   /* NULL while they do */
 	struct port_orders (*orders)(const void *context,
 				     const struct fabric_port *port); /* or NULL */
 	const void *orders_context;
@@ -32,6 +33,7 @@ enum slice_table {
 	SLICE_ROUTES,
 	SLICE_PEERS,
 	SLICE_MEMBERS,
+	SLICE_KEYS,
 	SLICE_TABLE_COUNT,
 };
 
@@ -51,6 +53,7 @@ struct slice_stamp {
 	const char *store;
 	uint32_t epoch;
 	uint64_t generation, base;
+	bool keyless; /* the node would ignore secrets */
 };
 
 /*

@@ -304,7 +304,8 @@ static int start_epoch(struct database *store, struct store_status *status)
 {
 	uint32_t now = (uint32_t)time(NULL);
 	uint32_t epoch = now > status->epoch ? now : status->epoch + 1;
-	int err = execute(store, "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL");
+	int err = execute(store, "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; "
+				 "PRAGMA secure_delete = ON");
 
 	if (!err)
 		err = query(store, NULL, NULL, "UPDATE store SET epoch = ?", "i", epoch);
@@ -471,9 +472,9 @@ int database_insert(struct database *store, const struct store_revision *revisio
 		     revision->owned_only, config);
 }
 
-int database_commit(struct database *store, const struct store_revision *revision,
-		    const char *config, const struct store_record *record)
+int database_commit(struct database *store, const struct store_write *write)
 {
+	const struct store_revision *revision = &write->revision;
 	int err = execute(store, "BEGIN IMMEDIATE");
 
 	if (!err)
@@ -490,9 +491,11 @@ int database_commit(struct database *store, const struct store_revision *revisio
 		err = query(store, NULL, NULL, "DELETE FROM revisions WHERE number <= ? - ?", "ii",
 			    revision->number, STORE_REVISIONS_KEPT);
 	if (!err)
-		err = database_insert(store, revision, config);
+		err = database_insert(store, revision, write->config);
 	if (!err)
-		err = database_put(store, record);
+		err = database_put(store, &write->record);
+	if (!err && write->second.key)
+		err = database_put(store, &write->second);
 	return finish(store, err);
 }
 

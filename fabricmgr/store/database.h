@@ -11,8 +11,8 @@ int database_open(struct database **opened, const char *dir, struct store_status
 void database_close(struct database *store);
 const char *database_error(const struct database *store);
 
-int database_commit(struct database *store, const struct store_revision *revision,
-		    const char *config, const struct store_record *record);
+/* Takes the write's revision and its records. */
+int database_commit(struct database *store, const struct store_write *write);
 int database_put(struct database *store, const struct store_record *record);
 int database_log(struct database *store, const struct store_event *events, unsigned count);
 

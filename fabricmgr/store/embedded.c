@@ -37,7 +37,7 @@ static int unlock(struct engine *engine, int err, char error[STORE_ERROR_MAX])
 static int perform(struct database *database, const struct store_write *write)
 {
 	if (write->config)
-		return database_commit(database, &write->revision, write->config, &write->record);
+		return database_commit(database, write);
 	if (write->events)
 		return database_log(database, write->events, write->event_count);
 	return database_put(database, &write->record);

@@ -51,11 +51,11 @@ struct store_event {
 	const char *kind, *subject, *message;
 };
 
-/* One atomic, durable write: a revision with a record, or a record alone, or events. */
+/* One atomic, durable write: a revision with one or two records, or a record alone, or events. */
 struct store_write {
 	const char *config;
 	struct store_revision revision; /* must be the one after the newest */
-	struct store_record record;
+	struct store_record record, second;
 	const struct store_event *events;
 	unsigned event_count;
 	/* Called from the event loop. Until then the write, and all it points at, is the store's.

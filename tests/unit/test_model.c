@@ -98,7 +98,7 @@ static void test_a_bad_file_is_refused_with_the_line_and_the_cause(UNUSED void *
 		{ "[{'name': 'train'}]", "[{}]", "line 3: a pod lacks \"name\"" },
 		{ "{'name': 'train'}", "{'name': 'Train'}",
 		  "line 4: node gpu1 is in an unknown pod" },
-		{ "'train'}]", "'train', 'encrypt': true}]", "line 3: unknown key \"encrypt\"" },
+		{ "'train'}]", "'train', 'cipher': true}]", "line 3: unknown key \"cipher\"" },
 		{ "'id': 2", "'id': 9", "line 5: duplicate id 9: nodes gpu1 and gpu2" },
 		{ "'id': 2", "'id': '2'", "line 5: \"id\" must be a number without quotes" },
 		{ "'id': 2", "'id': null", "line 5: \"id\" must be a whole number, not null" },

@@ -248,6 +248,9 @@ int content_write(struct replica *replica, const struct store_write *write)
 	if (!err && write->record.key)
 		err = stage_text(replica, &batch, record_key(write->record.key).text,
 				 write->record.value);
+	if (!err && write->second.key)
+		err = stage_text(replica, &batch, record_key(write->second.key).text,
+				 write->second.value);
 	if (!err)
 		err = replica_commit(replica, &batch, &status);
 	batch_clear(&batch);

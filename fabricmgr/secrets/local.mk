@@ -1,0 +1,7 @@
+libroute_a_SOURCES += \
+	fabricmgr/secrets/ledger.c fabricmgr/secrets/ledger.h \
+	fabricmgr/secrets/rotation.c fabricmgr/secrets/rotation.h
+
+fabricmgr_fabricmgr_SOURCES += \
+	fabricmgr/secrets/holders.c fabricmgr/secrets/holders.h \
+	fabricmgr/secrets/secrets.c fabricmgr/secrets/secrets.h

@@ -268,7 +268,6 @@ static int follow(const struct manager *manager, struct plan *next, const struct
 	if (pod ? !keeps_member(old, next->fabric) : !manager->stored.revision) {
 		rotation_leap(rotation);
 		rotation->open = pod;
-		rotation->cause = pod ? rotation->cause : CAUSE_NONE;
 	}
 	return err;
 }

@@ -44,6 +44,7 @@ include cli/local.mk
 include tests/fuzz/local.mk
 include tests/shims/local.mk
 include bench/local.mk
+include soak/local.mk
 include systemd/local.mk
 include man/local.mk
 

@@ -1,0 +1,68 @@
+/* One rank of a group that sums random vectors, and forms again after every error. */
+#include "soak/workload/workload.h"
+#include "ttp_collectives.h"
+
+/* The same in every pod: only the pods keep the groups apart. */
+#define GROUP_NAME    "soak"
+#define JOIN_LIMIT_MS 10000
+#define TICK	      (80 * MSEC)
+#define COUNT_BITS    16
+#define VECTOR_BYTES  (sizeof(uint64_t) << COUNT_BITS)
+
+static uint64_t plain_vector[(size_t)1 << COUNT_BITS], sums[(size_t)1 << COUNT_BITS];
+
+/*
+ * Linear modulo 2^64, like the sum itself: the ranks' fingerprints add up to that of the result, so
+ * the checker needs no vector. The weights are odd, so no change of one element is lost.
+ */
+static uint64_t fingerprint(const uint64_t *vector, size_t count)
+{
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < count; i++)
+		total += vector[i] * (mix64(i + 1) | 1);
+	return total;
+}
+
+static int reduce_until_error(struct workload *w, struct ttp_group *group, uint64_t name,
+			      uint64_t *vector)
+{
+	uint64_t shared_random = name;
+
+	for (uint64_t call = 0;; call++) {
+		size_t count = 1 + workload_size(&shared_random, COUNT_BITS);
+		uint64_t *result = random_next(&w->random) % 2 ? vector : sums;
+		uint64_t began = clock_now();
+
+		workload_fill(&w->random, vector, count * sizeof(*vector));
+		JOURNAL("offer", name, call, (uint64_t)w->ranks, fingerprint(vector, count));
+		int error = ttp_allreduce(group, vector, result, count, TTP_INT64, TTP_SUM,
+					  TTP_FOREVER);
+
+		if (error)
+			return error;
+		JOURNAL("reduced", 0, 0, began, name, call, fingerprint(result, count));
+		workload_sleep(TICK);
+	}
+}
+
+void allreduce_run(struct workload *w)
+{
+	for (;;) {
+		struct ttp_group *group;
+		uint64_t name = workload_unique();
+		void *vector = plain_vector;
+		int error = ttp_group_join(&group, GROUP_NAME, w->rank, w->ranks, JOIN_LIMIT_MS);
+
+		if (!error)
+			error = ttp_broadcast(group, &name, sizeof(name), 0, TTP_FOREVER);
+		/* Some ranks send in place, and some through copies. */
+		if (!error && w->rank % 2)
+			error = ttp_group_alloc(group, VECTOR_BYTES, &vector);
+		if (!error)
+			error = reduce_until_error(w, group, name, vector);
+		workload_failed(0, 0, error);
+		ttp_group_leave(group);
+		workload_sleep(PAUSE_AFTER_ERROR);
+	}
+}

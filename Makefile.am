@@ -21,6 +21,7 @@ ttpcli_LDADD =
 include common/local.mk
 include lib/local.mk
 include lib/collectives/local.mk
+include lib/libfabric/local.mk
 include xdp/local.mk
 include model/local.mk
 include ttpd/transport/local.mk

@@ -39,5 +39,13 @@ PKG_CHECK_MODULES([XCRYPT], [libxcrypt])
 PKG_CHECK_MODULES([XML], [libxml-2.0])
 PKG_CHECK_MODULES([YANG], [libyang])
 
+AC_ARG_WITH([libfabric], [AS_HELP_STRING([--without-libfabric], [leave out the provider for MPI])])
+have_libfabric=no
+AS_IF([test "$with_libfabric" != no],
+	[PKG_CHECK_MODULES([LIBFABRIC], [libfabric >= 1.17], [have_libfabric=yes],
+		[AS_IF([test "$with_libfabric" = yes], [AC_MSG_ERROR([no libfabric 1.17 or later])],
+			[AC_MSG_WARN([no libfabric 1.17 or later: the provider for MPI is left out])])])])
+AM_CONDITIONAL([HAVE_LIBFABRIC], [test "$have_libfabric" = yes])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

@@ -197,6 +197,15 @@ int ttp_ping(struct ttp_endpoint *endpoint, uint32_t node, enum ttp_channel chan
  */
 int ttp_fd(struct ttp_endpoint *endpoint);
 
+/*
+ * One moment of waiting, for a loop that polls with timeouts of 0: call it after each round that
+ * has brought nothing. It gives way to whoever else needs the core, as a blocking call would.
+ *
+ * A loop that has done nothing but poll for a while, on a core that others want, also sleeps in it
+ * until the daemon has news, but for no more than `nap_us` microseconds. That may be 0.
+ */
+void ttp_idle(struct ttp_endpoint *endpoint, unsigned nap_us);
+
 /* The cause of an error from this library, and its remedy. The text is static. */
 const char *ttp_strerror(int error);
 

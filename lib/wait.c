@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -11,6 +12,9 @@
 #include "lib/internal.h"
 
 #define DAEMON_CHECK_INTERVAL (100 * MSEC)
+/* A caller that stays away for longer has work of its own, which a nap would hold up. */
+#define IDLE_GAP_MAX	(2 * USEC)
+#define IDLE_ROUNDS_MIN 8
 
 void sleeper_init(struct sleeper *sleeper)
 {
@@ -222,12 +226,67 @@ void wait_end(struct ttp_endpoint *endpoint, const struct wait *wait, int result
 	struct sleeper *sleeper = &endpoint->sleeper;
 
 	advance_operations(endpoint, wait);
+	sleeper->idling.wants_room |= result == -EAGAIN && wait->events & EVENT_SEND;
 	if (sleeper->poll_fd >= 0) {
 		settle_fd(endpoint, wait, result);
 	} else if (unlikely(sleeper->armed)) {
 		sleeper->armed = 0;
 		store_release(&endpoint->ours->ticket, 0);
 	}
+}
+
+/* Whether somebody has had the core since we last asked. If not, sleeping would only cost time. */
+static bool core_is_wanted(struct sleeper *sleeper, uint64_t now)
+{
+	long before = sleeper->idling.preemptions;
+	struct rusage usage;
+
+	if (now < sleeper->spinner.banned_until || getrusage(RUSAGE_THREAD, &usage))
+		return true;
+	sleeper->idling.preemptions = usage.ru_nivcsw;
+	return usage.ru_nivcsw != before;
+}
+
+static void nap(struct ttp_endpoint *endpoint, uint64_t deadline, uint64_t now)
+{
+	const struct idling *idling = &endpoint->sleeper.idling;
+	struct wait wait = wait_begin(0, EVENT_RECEIVE | (idling->wants_room ? EVENT_SEND : 0));
+	unsigned events = events_wanted(endpoint, wait.events);
+
+	arm(endpoint, events);
+	if (!has_news(endpoint) && !endpoint_error(endpoint) &&
+	    !(events & EVENT_SEND &&
+	      load_acquire(&endpoint->theirs->send_events) != idling->send_events))
+		sleep_until(endpoint, &wait, deadline, now);
+	wait_end(endpoint, &wait, 0);
+}
+
+void ttp_idle(struct ttp_endpoint *endpoint, unsigned nap_us)
+{
+	struct sleeper *sleeper = &endpoint->sleeper;
+	struct idling *idling = &sleeper->idling;
+	uint64_t now = clock_now(), work = endpoint->flows.published + endpoint->reception.taken;
+
+	if (now - idling->left_at > IDLE_GAP_MAX)
+		idling->rounds = 0;
+	idling->rounds += idling->rounds < IDLE_ROUNDS_MIN;
+	if (work != idling->work || !idling->since) {
+		idling->work = work;
+		idling->since = now;
+		spin_begin(&sleeper->spinner, plan_wait(endpoint), now);
+	}
+	if (!spin(&sleeper->spinner, idling->since, now)) {
+		if (!nap_us || sleeper->poll_fd >= 0) {
+			sched_yield();
+		} else if (idling->rounds == IDLE_ROUNDS_MIN) {
+			if (core_is_wanted(sleeper, now))
+				nap(endpoint, now + nap_us * USEC, now);
+			idling->since = 0;
+		}
+	}
+	idling->wants_room = false;
+	idling->send_events = load_acquire(&endpoint->theirs->send_events);
+	idling->left_at = clock_now();
 }
 
 int ttp_fd(struct ttp_endpoint *endpoint)

@@ -16,12 +16,23 @@
 
 struct ttp_endpoint;
 
+/* The wait of a caller that polls, from one ttp_idle() to the next. */
+struct idling {
+	uint64_t since, left_at;
+	uint64_t work;	 /* changes with whatever is received or handed to the daemon */
+	unsigned rounds; /* in a row, with nothing else between them */
+	long preemptions;
+	bool wants_room; /* a call has given -EAGAIN for want of it */
+	uint32_t send_events;
+};
+
 struct sleeper {
 	uint32_t ticket; /* the last one published */
 	unsigned armed;	 /* the events that the daemon will wake us for */
 	uint32_t daemon_woken;
 	uint64_t daemon_checked_at;
 	struct spinner spinner;
+	struct idling idling;
 
 	/* Once ttp_fd() is called: an epoll descriptor over the socket and an eventfd of our own.
 	 */

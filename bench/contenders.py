@@ -102,16 +102,17 @@ class Tcp:
                           if node.get("role") != "switch"}
 
     def stream(self, seconds: float, size: int = LARGE, congestion: str = "cubic",
-               spin: bool = False, sender: str = "gpu1") -> Json:
+               spin: bool = False, sender: str = "gpu1", tls: bool = False) -> Json:
         return self.lab.json("gpu2", self.program, "stream", self.addresses[sender],
                              *([congestion] if has_congestion_control(congestion) else []),
-                             "--size", size, "--time", seconds, *(["--spin"] if spin else []))
+                             "--size", size, "--time", seconds, *(["--spin"] if spin else []),
+                             *(["--tls"] if tls else []))
 
     def ping(self, seconds: float, spin: bool = False, size: int = SMALL,
-             cores: Optional[int] = None) -> Json:
+             cores: Optional[int] = None, tls: bool = False) -> Json:
         return self.lab.json("gpu1", self.program, "ping", self.addresses["gpu2"], "--size", size,
                              "--time", seconds, *(["--spin"] if spin else []),
-                             *(["--cores", cores] if cores else []))
+                             *(["--cores", cores] if cores else []), *(["--tls"] if tls else []))
 
     def idle(self, seconds: float, spin: bool) -> Json:
         return self.lab.json("gpu1", self.program, "idle", self.addresses["gpu2"],

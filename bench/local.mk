@@ -3,8 +3,8 @@ bench_shared = bench/measure.c bench/measure.h cli/traffic/latency.c
 bench_floor_SOURCES = bench/floor.c bench/floor_port.c bench/floor_port.h bench/floor_relay.c \
 	$(bench_shared)
 bench_floor_LDADD = libcli.a libcommon.a $(BPF_LIBS) $(JSON_LIBS)
-bench_tcp_SOURCES = bench/tcp.c $(bench_shared)
-bench_tcp_LDADD = libcli.a libcommon.a $(JSON_LIBS)
+bench_tcp_SOURCES = bench/tcp.c bench/tls.c bench/tls.h $(bench_shared)
+bench_tcp_LDADD = libcli.a libcommon.a $(JSON_LIBS) $(OPENSSL_LIBS)
 noinst_PROGRAMS += bench/crowd bench/mirror
 bench_crowd_SOURCES = bench/crowd.c bench/crowd.h bench/crowd_tcp.c bench/crowd_ttp.c \
 	cli/traffic/pattern.c $(bench_shared)

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "bench/measure.h"
+#include "bench/tls.h"
 #include "cli/output.h"
 #include "common/clock.h"
 
@@ -21,12 +22,31 @@
 /* Between two copies of this program on one machine. */
 struct request {
 	struct measure_options options;
-	bool echo;
+	bool echo, tls;
 	int cpu, server_cpu; /* for measure_pin() */
 	char congestion[16];
 };
 
 static uint8_t buffer[MIB];
+static bool over_tls; /* once the request has passed */
+
+static ssize_t receive(int fd, void *into, size_t size, bool spin)
+{
+	return over_tls ? tls_receive(into, size) : recv(fd, into, size, spin ? MSG_DONTWAIT : 0);
+}
+
+static ssize_t send_buffer(int fd, size_t size)
+{
+	return over_tls ? tls_send(buffer, size) : send(fd, buffer, size, MSG_NOSIGNAL);
+}
+
+static void secure(int fd, const struct request *request, bool server)
+{
+	over_tls = request->tls;
+	/* The server of a stream only writes, and waits asleep as it does without TLS. */
+	if (over_tls)
+		tls_begin(fd, server, request->options.spin && (request->echo || !server));
+}
 
 static void set_option(int fd, int level, int name, const void *value, size_t size)
 {
@@ -46,7 +66,7 @@ static void tune(int fd, const struct request *request)
 static bool receive_all(int fd, void *into, size_t size, bool spin)
 {
 	for (size_t have = 0; have < size;) {
-		ssize_t got = recv(fd, (char *)into + have, size - have, spin ? MSG_DONTWAIT : 0);
+		ssize_t got = receive(fd, (char *)into + have, size - have, spin);
 
 		if (got > 0)
 			have += (size_t)got;
@@ -65,8 +85,9 @@ static void answer(int fd)
 		return;
 	tune(fd, &request);
 	measure_pin(request.server_cpu);
+	secure(fd, &request, true);
 	while (!request.echo || receive_all(fd, buffer, request.options.size, request.options.spin))
-		if (send(fd, buffer, request.options.size, MSG_NOSIGNAL) < 0)
+		if (send_buffer(fd, request.options.size) < 0)
 			return;
 }
 
@@ -94,6 +115,7 @@ static const struct command_option options[] = {
 	{ "time", "S", "How long to measure (default 1)" },
 	{ "spin", NULL, "Wait by spinning, not asleep; the ends are then pinned to two cores" },
 	{ "cores", "1|2", "Pin both ends to one core, or each to its own" },
+	{ "tls", NULL, "Speak TLS 1.3, with AES-256-GCM" },
 	{ 0 },
 };
 
@@ -105,7 +127,8 @@ static struct request read_request(const struct cli *cli, bool echo)
 
 	if (cli_option_quantity(cli, "cores", QUANTITY_NUMBER, 1, 2, &cores))
 		exit(CLI_USAGE);
-	return (struct request){ given, echo, cores ? 0 : -1, .server_cpu = (int)cores - 1 };
+	return (struct request){ given, echo, cli_flag(cli, "tls"), cores ? 0 : -1,
+				 .server_cpu = (int)cores - 1 };
 }
 
 static int dial(const char *host, const struct request *request)
@@ -117,6 +140,7 @@ static int dial(const char *host, const struct request *request)
 	measure_pin(request->cpu);
 	must(connect(fd, (struct sockaddr *)&address, sizeof(address)), "connect");
 	must(send(fd, request, sizeof(*request), 0), "send");
+	secure(fd, request, false);
 	return fd;
 }
 
@@ -129,12 +153,11 @@ static int stream(struct cli *cli, int argc, char **argv)
 		memcpy(request.congestion, argv[1], strnlen(argv[1], sizeof(request.congestion)));
 	int fd = dial(argv[0], &request);
 
-	must(recv(fd, buffer, 1, MSG_PEEK), "recv");
+	must(poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, -1), "poll");
 	set_option(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ .tv_usec = 20000 },
 		   sizeof(struct timeval));
 	for (start = now = clock_now(); now < start + request.options.duration_ns;) {
-		ssize_t got =
-			recv(fd, buffer, sizeof(buffer), request.options.spin ? MSG_DONTWAIT : 0);
+		ssize_t got = receive(fd, buffer, sizeof(buffer), request.options.spin);
 
 		if (got == 0 || (got < 0 && errno != EAGAIN))
 			errx(CLI_FAILED, "the server has closed the connection");
@@ -155,7 +178,7 @@ static int ping(struct cli *cli, UNUSED int argc, char **argv)
 	for (start = now = clock_now(); now < start + request.options.duration_ns;) {
 		uint64_t sent_at = now;
 
-		must(send(fd, buffer, request.options.size, 0), "send");
+		must(send_buffer(fd, request.options.size), "send");
 		if (!receive_all(fd, buffer, request.options.size, request.options.spin))
 			errx(CLI_FAILED, "the server has closed the connection");
 		now = clock_now();

@@ -7,6 +7,24 @@
 #include "cli/table.h"
 #include "common/frame.h"
 
+static void print_encryption(struct json_object *stats)
+{
+	struct json_object *row = json_object_object_get(stats, "encryption");
+	const char *state = reply_text(row, "state", "off"),
+		   *id = reply_text(row, "sends-with", NULL);
+
+	if (!strcmp(state, "on"))
+		cli_print("encryption: on, under secret %s", id ? id : "?");
+	else if (!strcmp(state, "no-key"))
+		cli_print_color(COLOR_BAD, "encryption: required, but this node has no secret");
+	else if (!strcmp(state, "changing"))
+		cli_print_color(COLOR_WARNING,
+				"encryption: changing; sends %s%s, and accepts plain text",
+				id ? "under secret " : "plain text", id ? id : "");
+	else if (strcmp(reply_text(stats, "role", ""), "switch") != 0)
+		cli_print("encryption: off");
+}
+
 static void print_node(struct json_object *stats)
 {
 	const char *name = reply_text(stats, "node", NULL), *pod = reply_text(stats, "pod", NULL);
@@ -21,6 +39,7 @@ static void print_node(struct json_object *stats)
 			  reply_text(stats, "generation", "0"));
 	cli_print("ttpd %s, applications attached: %s", reply_text(stats, "version", "?"),
 		  reply_text(stats, "applications", "0"));
+	print_encryption(stats);
 }
 
 static bool counts_drops(const char *counter)
@@ -207,13 +226,14 @@ static void add_connection(struct table *table, struct json_object *conn)
 	};
 	double rtt_us = json_object_get_double(json_object_object_get(conn, "rtt-us"));
 	bool extended = json_object_get_boolean(json_object_object_get(conn, "extended"));
+	bool encrypted = json_object_get_boolean(json_object_object_get(conn, "encrypted"));
 	uint64_t vc = reply_number(conn, "vc"), paths = reply_number(conn, "paths");
 	uint64_t avoided = reply_number(conn, "paths-avoided");
 	struct quantity_text rtt = format_quantity(QUANTITY_DURATION, (uint64_t)(rtt_us * USEC));
 
 	table_cell(table, "%s", reply_text(conn, "peer-name", reply_text(conn, "peer", "?")));
 	table_cell(table, "%" PRIu64 " %s", vc, vc < VC_COUNT ? channels[vc] : "?");
-	table_cell(table, "%s", extended ? "extended" : "base");
+	table_cell(table, "%s", encrypted ? "encrypted" : extended ? "extended" : "base");
 	table_cell(table, "%s", reply_text(conn, "state", "?"));
 	table_cell(table, "%" PRIu64, reply_number(conn, "window"));
 	table_cell(table, "%" PRIu64, reply_number(conn, "in-flight"));

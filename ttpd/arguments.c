@@ -5,7 +5,7 @@
 #include "common/channel.h"
 #include "common/rundir.h"
 #include "config.h"
-#include "ttpd/settings.h"
+#include "ttpd/crypto/node_keys.h"
 #include "ttpd/transport/report.h"
 
 #define GO_ON	   (-1)
@@ -29,6 +29,7 @@ static const char help[] =
 	"  --slice FILE         run with no manager, from `ttpcli config slice`\n"
 	"\n"
 	"Options:\n"
+	"  --key-file FILE      encrypt, on a node with no manager; see `ttpcli key new`\n"
 	"  --connections N      the size of the connection table (512)\n"
 	"  --two-way            make that table 2-way associative, as in Tesla's hardware\n"
 	"  --base-only          be a plain TTPoE peer that offers no extension\n"
@@ -58,6 +59,7 @@ enum {
 	OPT_ADDRESS,
 	OPT_CONFIG,
 	OPT_SLICE,
+	OPT_KEY_FILE,
 	OPT_CONNECTIONS,
 	OPT_TWO_WAY,
 	OPT_BASE_ONLY,
@@ -83,6 +85,7 @@ static const struct option options[] = {
 	{ "address", required_argument, NULL, OPT_ADDRESS },
 	{ "config", required_argument, NULL, OPT_CONFIG },
 	{ "slice", required_argument, NULL, OPT_SLICE },
+	{ "key-file", required_argument, NULL, OPT_KEY_FILE },
 	{ "connections", required_argument, NULL, OPT_CONNECTIONS },
 	{ "two-way", no_argument, NULL, OPT_TWO_WAY },
 	{ "base-only", no_argument, NULL, OPT_BASE_ONLY },
@@ -142,6 +145,10 @@ static void apply_options(struct settings *settings, const char *const *given,
 	    (!given[OPT_SLICE][0] ||
 	     snprintf(settings->slice_file, PATH_MAX, "%s", given[OPT_SLICE]) >= PATH_MAX))
 		json_fail(error, "--slice must be a path");
+	if (given[OPT_KEY_FILE] &&
+	    (!given[OPT_KEY_FILE][0] ||
+	     snprintf(settings->key_file, PATH_MAX, "%s", given[OPT_KEY_FILE]) >= PATH_MAX))
+		json_fail(error, "--key-file must be a path");
 	if (given[OPT_CONNECTIONS])
 		settings->connections = settings_number("--connections", given[OPT_CONNECTIONS], 2,
 							CONNECTIONS_MAX, error);
@@ -239,5 +246,7 @@ int settings_from_arguments(struct settings *settings, int argc, char **argv)
 		log_error("%s: %s", given[OPT_CONFIG], error.text);
 		return EXIT_FAILURE;
 	}
-	return given[OPT_CHECK] ? EXIT_SUCCESS : GO_ON;
+	if (!given[OPT_CHECK])
+		return GO_ON;
+	return node_keys_check(settings) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

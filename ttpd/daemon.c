@@ -9,6 +9,7 @@
 #include "common/clock.h"
 #include "common/service.h"
 #include "ttpd/control.h"
+#include "ttpd/crypto/node_keys.h"
 #include "ttpd/discovery.h"
 #include "ttpd/health/repairs.h"
 #include "ttpd/interfaces.h"
@@ -83,6 +84,10 @@ int daemon_apply(struct daemon *daemon, struct json_object *slice, struct json_e
 
 	if (!tables)
 		return -EINVAL;
+	if (node_keys_complete(tables, daemon, error)) {
+		tables_free(tables);
+		return -EINVAL;
+	}
 
 	int err = choose_endpoint(daemon, tables, &installation.endpoint);
 
@@ -100,6 +105,7 @@ int daemon_apply(struct daemon *daemon, struct json_object *slice, struct json_e
 	json_object_put(daemon->slice);
 	daemon->slice = slice;
 	log_place(old, tables);
+	node_keys_log_change(old, tables);
 	if (tables->address.version)
 		netlink_watch_routes(daemon->netlink);
 	if (tables->ports != old->ports)

@@ -25,7 +25,7 @@ struct daemon {
 	struct manager_link *manager; /* NULL without a manager */
 	struct control *control;
 	struct watchdog *watchdog; /* NULL unless systemd asks for one */
-	bool settings_outdated, restarting;
+	bool settings_outdated, restarting, rereads_keys;
 	struct telemetry *telemetry;
 
 	struct event *kernel_event, *news_events[WORKERS_MAX], *report_event, *signal_events[3];

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "common/service.h"
+#include "ttpd/crypto/node_keys.h"
 #include "ttpd/manager_link.h"
 #include "ttpd/stored.h"
 #include "ttpd/usage.h"
@@ -92,6 +93,7 @@ static void reload_settings(struct daemon *daemon)
 	usage_configure(daemon->settings);
 	take_port_settings(daemon, fresh);
 	take_manager_settings(daemon, fresh);
+	node_keys_reload(daemon, fresh);
 	/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): both began as zeros */
 	daemon->settings_outdated = memcmp(daemon->settings, fresh, sizeof(*fresh)) != 0;
 	free(fresh);
@@ -155,7 +157,8 @@ struct json_object *lifecycle_restart(struct daemon *daemon, struct json_error *
 
 	struct settings *next = read_settings(daemon->settings);
 
-	if (!next) {
+	if (!next || !node_keys_check(next)) {
+		free(next);
 		json_fail(error, "it would not start again with its present settings; see its log");
 		return NULL;
 	}

@@ -6,6 +6,7 @@
 
 #include "common/groups.h"
 #include "common/huge.h"
+#include "common/no_dumps.h"
 #include "common/service.h"
 #include "common/streams.h"
 #include "ttpd/control.h"
@@ -64,6 +65,8 @@ int main(int argc, char **argv)
 	if (status >= 0)
 		return status;
 	streams_hold_closed();
+	if (!settings.standalone || settings.key_file[0])
+		forbid_dumps();
 	log_set_level(settings.log_level);
 	signal(SIGPIPE, SIG_IGN);
 	raise_file_limit();

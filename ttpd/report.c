@@ -5,6 +5,7 @@
 
 #include "config.h"
 #include "ttpd/crew/figures.h"
+#include "ttpd/crypto/node_keys.h"
 #include "ttpd/discovery.h"
 #include "ttpd/health/repairs.h"
 #include "ttpd/interfaces.h"
@@ -330,6 +331,7 @@ struct json_object *report_stats(struct daemon *daemon)
 	struct json_object *stats = json_object_new_object();
 
 	add_identity(stats, daemon);
+	node_keys_report(stats, daemon->tables);
 	json_set_uint(stats, "applications", statistics->applications);
 
 	struct json_object *counters = json_set_object(stats, "counters");
@@ -382,6 +384,7 @@ static void add_connection(struct json_object *row, const struct daemon *daemon,
 	json_set_uint(row, "vc", report->vc);
 	json_set_uint(row, "worker", crew_owner(daemon->workers.count, report->peer));
 	json_set_bool(row, "extended", report->extended);
+	json_set_bool(row, "encrypted", report->encrypted);
 	json_set_string(row, "state", report->state);
 	json_set_uint(row, "window", report->window);
 	json_set_uint(row, "in-flight", report->in_flight);

@@ -199,14 +199,11 @@ static void read_options(struct settings *settings, struct json_object *file,
 static void check_keys(struct json_object *file, struct json_error *error)
 {
 	static const char *const keys[] = {
-		"node",	       "manager",    "state-dir",
-		"tls",	       "slice",	     "ports",
-		"id",	       "role",	     "io",
-		"connections", "two-way",    "base-only",
-		"busy-poll",   "huge-pages", "xdp-forwarding",
-		"rate-mbps",   "log-level",  "metrics",
-		"workers",     "cpus",	     "user",
-		"sandbox",     "quotas",     "reserved-services",
+		"node",	     "manager",	  "state-dir", "tls",	     "slice",
+		"ports",     "id",	  "role",      "io",	     "connections",
+		"two-way",   "base-only", "busy-poll", "huge-pages", "xdp-forwarding",
+		"rate-mbps", "log-level", "metrics",   "workers",    "cpus",
+		"key-file",  "user",	  "sandbox",   "quotas",     "reserved-services",
 		NULL,
 	};
 
@@ -249,6 +246,7 @@ int settings_read_file(struct settings *settings, const char *path, struct json_
 	read_each(settings, file, "ports", settings_add_port, error);
 	settings_path(settings->slice_file, file, "slice", path, error);
 	settings_path(settings->state_dir, file, "state-dir", path, error);
+	settings_path(settings->key_file, file, "key-file", path, error);
 	settings_path(settings->tls_dir, file, "tls", path, error);
 	snprintf(settings->metrics, sizeof(settings->metrics), "%s",
 		 json_get_string(file, "metrics", LISTEN_TEXT_MAX - 1, "", error));

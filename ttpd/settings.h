@@ -48,6 +48,7 @@ struct settings {
 	unsigned manager_count;
 	struct manager_address managers[MANAGERS_MAX];
 	char slice_file[PATH_MAX], state_dir[PATH_MAX], tls_dir[PATH_MAX]; /* may be empty */
+	char key_file[PATH_MAX];					   /* the same */
 	char metrics[LISTEN_TEXT_MAX]; /* where to serve them; may be empty */
 
 	uint32_t connections, rate_mbps; /* 0: not set */

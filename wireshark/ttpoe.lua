@@ -3,6 +3,7 @@
 
 local ETHERTYPE_TTP, ETHERTYPE_HELLO, UDP_PORT = 0x9ac6, 0x88b5, 420
 local SHIM_AT, ENVELOPE, PACKET_HEADER, CRC_SIZE = 20, 28, 18, 4
+local SALT_SIZE, TAG_SIZE = 16, 16
 
 local ttpoe = Proto("ttpoe", "Tesla Transport Protocol over Ethernet")
 local hello = Proto("ttphello", "ttp-fabric hello")
@@ -42,7 +43,7 @@ local flit_operations = {
 local flit_statuses = {
 	[0] = "done", "wrong key", "no right", "out of range", "not aligned", "restarted",
 	"outside the pod", "silent", "no route", "base TTP only", "frames too large",
-	"no remote memory", "no room", "broke the protocol",
+	"no remote memory", "no room", "broke the protocol", "no shared key",
 }
 
 -- Each form's name, what its code is, and its parts. A third member is added to a part's value.
@@ -91,6 +92,11 @@ local field = register(ttpoe, "ttpoe.", {
 	{ "dst", "uint24", "Destination node", DEC },
 	{ "shim_length", "uint16", "Shim length", DEC },
 	{ "opcode", "uint8", "Opcode", DEC, opcodes, 0x3f },
+	{ "sealed", "bool", "Sealed", 8, nil, 0x80 },
+	{ "seal.text", "bytes", "Encrypted body" },
+	{ "seal.secret", "uint32", "Secret's id", DEC },
+	{ "seal.salt", "bytes", "Sender's salt" },
+	{ "seal.tag", "bytes", "Authentication tag" },
 	{ "vc", "uint8", "Virtual channel", DEC },
 	{ "tag", "uint32", "Connection tag", HEX },
 	{ "number", "uint32", "Packet number", DEC },
@@ -108,6 +114,8 @@ local field = register(ttpoe, "ttpoe.", {
 	{ "part.offset", "uint16", "Offset in the payload", DEC },
 	{ "offer.nonce", "uint32", "Nonce", HEX },
 	{ "offer.echo", "uint32", "Nonce answered", HEX },
+	{ "offer.random", "bytes", "Randomness" },
+	{ "offer.random_echo", "bytes", "Randomness answered" },
 	{ "sack.latest", "uint32", "Latest packet number", DEC },
 	{ "sack.delay", "uint32", "Time held (ns)", DEC },
 	{ "sack.duplicates", "uint16", "Duplicates", DEC },
@@ -377,6 +385,9 @@ end
 local function read_offer(body, tree)
 	read_fields(body, tree, { "offer.mark", 4, "offer.oldest", 1, "offer.newest", 1,
 		"offer.max_packet", 2, "token", 8, "offer.nonce", 4, "offer.echo", 4 })
+	if body:left() >= 2 * SALT_SIZE then
+		read_fields(body, tree, { "offer.random", SALT_SIZE, "offer.random_echo", SALT_SIZE })
+	end
 	return " [offer]"
 end
 
@@ -437,6 +448,25 @@ local function read_extended(tvb, at, stop, tree, name, ids)
 	return note
 end
 
+local function trailer_of_sealed(name)
+	local read = extended_bodies[name]
+	local is_control = not read or read == read_offer or read == read_token
+	return TAG_SIZE + (is_control and 4 + SALT_SIZE or 0)
+end
+
+-- Secrets never leave the daemons, so the body stays as it is.
+local function read_sealed(rest, tree, length, trailer, whole)
+	rest:add(tree, field["seal.text"], math.min(length, rest:left()))
+	if trailer > TAG_SIZE then
+		read_fields(rest, tree, { "seal.secret", 4, "seal.salt", SALT_SIZE })
+	end
+	rest:add(tree, field["seal.tag"], TAG_SIZE)
+	if rest.failed and whole then
+		tree:add_proto_expert_info(malformed)
+	end
+	return " [sealed]"
+end
+
 local function read_packet(tvb, at, stop, tree, extended, ids)
 	if stop > tvb:reported_len() or math.min(stop, tvb:len()) < at + PACKET_HEADER then
 		tree:add_proto_expert_info(malformed)
@@ -449,10 +479,13 @@ local function read_packet(tvb, at, stop, tree, extended, ids)
 	tree:add(field.extended, extended):set_generated()
 
 	local header = reader(tvb, at, stop)
+	local sealed = extended and tvb(at, 1):bitfield(0) == 1
+	local trailer = sealed and trailer_of_sealed(name) or CRC_SIZE
 	read_fields(header, tree, { "opcode", 1, "vc", 1 })
 	if extended then
+		tree:add(field.sealed, tvb(at, 1))
 		read_fields(header, tree, { "tag", 4, "number", 4 })
-		length = math.max(length - CRC_SIZE, 0)
+		length = math.max(length - trailer, 0)
 	else
 		header:take(8)
 	end
@@ -461,7 +494,9 @@ local function read_packet(tvb, at, stop, tree, extended, ids)
 
 	local info = string.format("%s VC=%d TxID=%.0f RxID=%.0f Len=%d", name, tvb(at + 1, 1):uint(),
 		tvb(at + 10, 4):uint(), tvb(at + 14, 4):uint(), length)
-	if extended then
+	if sealed then
+		return info .. read_sealed(header, tree, length, trailer, stop <= tvb:len())
+	elseif extended then
 		return info .. (read_extended(tvb, at, stop, tree, name, ids) or "")
 	end
 	header:add(tree, field.payload, header:left())

@@ -11,7 +11,7 @@
 #include <string.h>
 
 #include "tests/sim/ledger.h"
-#include "tests/sim/world.h"
+#include "tests/sim/rotation.h"
 
 #define NODES_MAX      4
 #define CLIENTS_MAX    24
@@ -38,7 +38,8 @@ struct server {
 struct scenario {
 	struct network *network;
 	uint64_t random;
-	bool harsh, errors_due;
+	bool harsh, errors_due, has_keys;
+	struct rotation rotation;
 	unsigned nodes, extended; /* a node after the extended ones speaks only base TTP */
 	struct host hosts[NODES_MAX];
 	struct server servers[NODES_MAX];
@@ -183,6 +184,8 @@ static void start_host(struct scenario *s, struct host *host)
 
 	if (!host->endpoint)
 		host_start(host);
+	if (s->has_keys)
+		rotation_restore(&s->rotation, host);
 	if (!server->endpoint && !host->config.base_only)
 		open_or_fail(s, host, &server->endpoint, false, SERVER_SERVICE);
 }
@@ -209,6 +212,9 @@ static void stop_host(struct scenario *s, struct host *host)
 	coverage->bad_checksums += host_counter(host, "dropped-bad-crc");
 	coverage->duplicates += host_counter(host, "dropped-duplicate");
 	coverage->paths_avoided += host_counter(host, "paths-avoided");
+	coverage->worn_keys += host_counter(host, "keys-worn-out");
+	coverage->bad_seals += host_counter(host, "dropped-bad-seal");
+	coverage->refused_replays += host_counter(host, "dropped-replayed");
 	if (host_counter(host, "sessions-broken-by-peer") ||
 	    host_counter(host, "applications-expelled"))
 		fail(s, "one of our own broke the rules");
@@ -409,7 +415,9 @@ static void begin(struct scenario *s, uint64_t seed)
 	s->random = mix64(~seed);
 	s->harsh = s->errors_due = seed % 2;
 	s->extended = 2 + pick(s, 2);
-	s->nodes = s->extended + !pick(s, 4);
+	s->nodes = s->extended + (!pick(s, 4) && !s->has_keys);
+	if (s->has_keys)
+		rotation_init(&s->rotation, s->hosts, s->nodes, seed);
 
 	struct network_config config = draw_network(s, seed);
 
@@ -420,6 +428,7 @@ static void begin(struct scenario *s, uint64_t seed)
 		settings.connections =
 			pick(s, 2) || settings.base_only ? CONNECTIONS_DEFAULT : 2 + pick(s, 3);
 		settings.two_way = !pick(s, 4);
+		settings.key_wear = seed % 3 ? 0 : 300 * KIB;
 		host_init(&s->hosts[i], &s->network->nodes[i], settings);
 		s->hosts[i].owner = s;
 		s->hosts[i].serve = serve;
@@ -427,26 +436,29 @@ static void begin(struct scenario *s, uint64_t seed)
 		if (!settings.base_only)
 			start_client(s, &s->hosts[i], false);
 	}
-	if (!s->harsh && config.planes == 1) {
+	if (!s->harsh && config.planes == 1 && !s->has_keys) {
 		open_or_fail(s, &s->hosts[s->nodes - 1], &s->servers[s->nodes - 1].raw, true,
 			     1U << RAW_CHANNEL);
 		start_client(s, &s->hosts[0], true);
 	}
 }
 
-const char *scenario_run(uint64_t seed, struct coverage *coverage)
+static const char *run(uint64_t seed, bool has_keys, struct coverage *coverage)
 {
 	static struct scenario scenario;
 	struct scenario *s = &scenario;
 
 	memset(s, 0, sizeof(*s));
 	s->coverage = coverage;
+	s->has_keys = has_keys;
 	begin(s, seed);
 	for (unsigned step = 0; step < STEPS && !s->failure; step++) {
 		if (pick(s, 7))
 			step_client(s);
 		else
 			step_trouble(s);
+		if (has_keys && pick(s, 3))
+			rotation_step(&s->rotation);
 		network_run_for(s->network, pause_length(s));
 	}
 	if (!s->failure)
@@ -458,5 +470,16 @@ const char *scenario_run(uint64_t seed, struct coverage *coverage)
 		for (unsigned j = 0; j < CLIENT_TRACKS; j++)
 			track_free(&s->clients[i].tracks[j]);
 	network_destroy(s->network);
+	coverage->rotations += s->rotation.finished;
 	return s->failure;
+}
+
+const char *scenario_run(uint64_t seed, struct coverage *coverage)
+{
+	return run(seed, false, coverage);
+}
+
+const char *scenario_run_with_keys(uint64_t seed, struct coverage *coverage)
+{
+	return run(seed, true, coverage);
 }

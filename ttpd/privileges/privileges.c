@@ -109,6 +109,7 @@ static bool needs_override(const struct settings *settings)
 	       is_denied(settings->state_dir, NULL, R_OK | W_OK | X_OK) ||
 	       is_denied(settings->file, NULL, R_OK) ||
 	       is_denied(settings->slice_file, NULL, R_OK) ||
+	       is_denied(settings->key_file, NULL, R_OK) ||
 	       (readlink("/proc/self/exe", program, sizeof(program) - 1) > 0 &&
 		is_denied(program, NULL, F_OK));
 }

@@ -47,5 +47,16 @@ AS_IF([test "$with_libfabric" != no],
 			[AC_MSG_WARN([no libfabric 1.17 or later: the provider for MPI is left out])])])])
 AM_CONDITIONAL([HAVE_LIBFABRIC], [test "$have_libfabric" = yes])
 
+AC_ARG_WITH([python-dir],
+  [AS_HELP_STRING([--with-python-dir=DIR],
+    [where the Python package goes (where python3 looks under the prefix, if it does)])],
+  [pysitedir=$withval],
+  [AS_IF([test "$prefix" = NONE], [ttp_prefix=$ac_default_prefix], [ttp_prefix=$prefix])
+   # The system's interpreter, whichever one PATH finds first.
+   ttp_site=$(PATH=/usr/bin:$PATH python3 -c 'import site; print(*site.getsitepackages())' |
+     tr ' ' '\n' | sed -n "s|^$ttp_prefix/lib/||p" | head -n 1)
+   pysitedir='${prefix}/lib/'${ttp_site:-python3/dist-packages}])
+AC_SUBST([pysitedir])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

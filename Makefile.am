@@ -48,6 +48,7 @@ include bench/local.mk
 include soak/local.mk
 include systemd/local.mk
 include lib/python/local.mk
+include slurm/local.mk
 include man/local.mk
 
 EXTRA_DIST += .ci .clang-format .clang-tidy LICENSE dev scripts setup.cfg tests/system

@@ -93,3 +93,5 @@ int json_read_file(const char *path, size_t limit, struct json_object **object,
 
 /* Replaces a file whole and durably, or not at all. Returns 0 or a negative errno. */
 int file_write_atomic(const char *path, const void *bytes, size_t length, unsigned mode);
+/* Removes what such writes have left behind when their process died, or their disk failed. */
+void file_remove_drafts(const char *directory);

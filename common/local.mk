@@ -3,6 +3,7 @@ libcommon_a_SOURCES = \
 	common/bytes.h \
 	common/clock.h \
 	common/fragments.h common/frame.h \
+	common/headroom.c common/headroom.h \
 	common/huge.c common/huge.h \
 	common/keyring.c common/keyring.h \
 	common/library.h \

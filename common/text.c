@@ -1,6 +1,8 @@
 /* The file functions of common/json.h. */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <iconv.h>
 #include <libgen.h>
 #include <limits.h>
@@ -12,6 +14,9 @@
 
 #include "common/json.h"
 #include "common/util.h"
+
+#define DRAFT_SUFFIX  ".draft-XXXXXX"
+#define DRAFT_PATTERN "*.draft-??????"
 
 unsigned text_line(const char *text, size_t offset)
 {
@@ -162,7 +167,8 @@ int file_write_atomic(const char *path, const void *bytes, size_t length, unsign
 {
 	char temporary[PATH_MAX];
 
-	if ((size_t)snprintf(temporary, sizeof(temporary), "%s.XXXXXX", path) >= sizeof(temporary))
+	if ((size_t)snprintf(temporary, sizeof(temporary), "%s" DRAFT_SUFFIX, path) >=
+	    sizeof(temporary))
 		return -ENAMETOOLONG;
 	int fd = mkostemp(temporary, O_CLOEXEC);
 
@@ -178,4 +184,16 @@ int file_write_atomic(const char *path, const void *bytes, size_t length, unsign
 		return err;
 	}
 	return sync_directory_of(temporary);
+}
+
+void file_remove_drafts(const char *directory)
+{
+	DIR *entries = opendir(directory);
+
+	if (!entries)
+		return;
+	for (const struct dirent *entry; (entry = readdir(entries));)
+		if (!fnmatch(DRAFT_PATTERN, entry->d_name, 0))
+			unlinkat(dirfd(entries), entry->d_name, 0);
+	closedir(entries);
 }

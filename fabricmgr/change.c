@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "common/headroom.h"
 #include "common/log.h"
 #include "fabricmgr/events.h"
 #include "fabricmgr/leadership.h"
@@ -291,8 +292,9 @@ static void on_stored(struct store_write *write)
 	struct change *change = container_of(write, struct change, write);
 	struct manager *manager = change->manager;
 
-	if (write->err) {
+	if (write->err)
 		fabric_fail(&change->error, "%s: %s", store_verdict(write->err), write->error);
+	if (write->err && write->err != STORE_UNSYNCED) {
 		secrets_resume(manager, NULL);
 		change->done(change, write->err);
 		return;
@@ -311,7 +313,7 @@ static void on_stored(struct store_write *write)
 	else
 		links_reconsider(manager);
 	change->statuses = NULL;
-	change->done(change, 0);
+	change->done(change, write->err);
 }
 
 void change_commit(struct change *change, void (*done)(struct change *change, int err))
@@ -324,6 +326,14 @@ void change_commit(struct change *change, void (*done)(struct change *change, in
 	}
 	if (!change->diff.count) {
 		done(change, 0);
+		return;
+	}
+	/* What follows the write cannot be refused, and must find memory. */
+	if (!headroom_restore()) {
+		fabric_fail(&change->error,
+			    "%s: the manager is short of memory; free some, or raise its limit",
+			    store_verdict(-ENOMEM));
+		done(change, -ENOMEM);
 		return;
 	}
 	const char *memberships = print_memberships(change);

@@ -21,6 +21,7 @@ libstore_a_SOURCES = \
 
 sbin_PROGRAMS += fabricmgr/fabricmgr
 fabricmgr_fabricmgr_SOURCES = \
+	common/headroom_malloc.c \
 	fabricmgr/backend.c fabricmgr/backend.h \
 	fabricmgr/change.c fabricmgr/change.h \
 	fabricmgr/connection.c fabricmgr/connection.h \

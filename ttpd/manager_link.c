@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "common/headroom.h"
 #include "config.h"
 #include "ttpd/lifecycle.h"
 #include "ttpd/manager_call.h"
@@ -173,6 +174,10 @@ static void acknowledge(void *context)
 
 	stored_finish(link->saving);
 	link->saving = NULL;
+	if (stored_state() == STORED_OUTDATED && !json_object_object_get(link->ack, "error"))
+		json_set_string(link->ack, "error",
+				"the slice is in force, but the node's disk takes no writes, and a "
+				"restart would bring the old one back");
 	if (link->ack)
 		channel_send(link->followed->call.channel, link->ack);
 	link->ack = NULL;
@@ -196,7 +201,10 @@ static void take_slice(struct manager_link *link, struct json_object *message)
 	struct json_object *ack = channel_message("ack");
 	bool is_new = slice && !json_object_equal(slice, daemon->slice);
 
-	if (is_new && daemon_apply(daemon, slice, &error) == 0)
+	/* A slice is never refused for want of it: it may take the node out of a pod. */
+	headroom_restore();
+	if (is_new ? daemon_apply(daemon, slice, &error) == 0
+		   : slice && stored_state() != STORED_CURRENT)
 		link->saving = stored_save(daemon, acknowledge, link);
 	json_object_put(slice);
 	json_set_uint(ack, "generation",

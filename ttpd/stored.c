@@ -12,6 +12,8 @@
 #define SLICE_FILE   "slice.json"
 #define REFUSED_FILE "slice.json.refused"
 
+static enum stored_state stored;
+
 struct path {
 	char text[PATH_MAX + sizeof(REFUSED_FILE)];
 };
@@ -53,6 +55,8 @@ int stored_restore(struct daemon *daemon)
 		return err;
 	}
 
+	file_remove_drafts(dir);
+
 	int err = stored_apply_file(daemon, path.text, &error);
 
 	if (!err)
@@ -91,12 +95,15 @@ static void on_written(void *context)
 static void give_up(struct daemon *daemon, int err)
 {
 	struct path path = path_of(daemon, SLICE_FILE);
-
 	/* Coming back with no slice is safe; coming back in a former pod is not. */
-	unlink(path.text);
+	bool removed = !unlink(path.text) || errno == ENOENT;
+
+	stored = removed ? STORED_NOTHING : STORED_OUTDATED;
 	if (log_allowed(&daemon->log_limit))
-		log_error("cannot write %s: %s; after a restart this node will need the manager",
-			  path.text, strerror(-err));
+		log_error("cannot write %s: %s; after a restart this node will %s", path.text,
+			  strerror(-err),
+			  removed ? "need the manager"
+				  : "run from an outdated slice; mend the disk");
 }
 
 struct saving *stored_save(struct daemon *daemon, void (*done)(void *context), void *context)
@@ -127,6 +134,13 @@ void stored_finish(struct saving *saving)
 	chore_finish(saving->writing);
 	if (saving->error)
 		give_up(saving->daemon, saving->error);
+	else
+		stored = STORED_CURRENT;
 	free(saving->text);
 	free(saving);
+}
+
+enum stored_state stored_state(void)
+{
+	return stored;
 }

@@ -18,3 +18,11 @@ int stored_restore(struct daemon *daemon);
 struct saving *stored_save(struct daemon *daemon, void (*done)(void *context), void *context);
 /* Frees it, after waiting for the write if that is not over. Harmless for NULL. */
 void stored_finish(struct saving *saving);
+
+enum stored_state {
+	STORED_CURRENT,
+	STORED_NOTHING,	 /* the last write failed, and the file was removed */
+	STORED_OUTDATED, /* nor could it be removed */
+};
+
+enum stored_state stored_state(void);

@@ -472,6 +472,18 @@ int database_insert(struct database *store, const struct store_revision *revisio
 		     revision->owned_only, config);
 }
 
+/* It keeps the store's error, which is that of the commit. */
+static bool has_revision(struct database *store, uint32_t number)
+{
+	sqlite3_stmt *row = NULL;
+	bool has = sqlite3_prepare_v2(store->db, "SELECT revision FROM store", -1, &row, NULL) ==
+			   SQLITE_OK &&
+		   sqlite3_step(row) == SQLITE_ROW && number_at(row, 0) == number;
+
+	sqlite3_finalize(row);
+	return has;
+}
+
 int database_commit(struct database *store, const struct store_write *write)
 {
 	const struct store_revision *revision = &write->revision;
@@ -496,7 +508,11 @@ int database_commit(struct database *store, const struct store_write *write)
 		err = database_put(store, &write->record);
 	if (!err && write->second.key)
 		err = database_put(store, &write->second);
-	return finish(store, err);
+	if (err)
+		return finish(store, err);
+	err = finish(store, 0);
+	/* Emptying the journal is what commits, and SQLite can still fail to sync that. */
+	return err && has_revision(store, revision->number) ? STORE_UNSYNCED : err;
 }
 
 static int read_packed(struct database *store, sqlite3_stmt *row, void *text)

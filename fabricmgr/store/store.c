@@ -137,6 +137,8 @@ void store_write(struct store *store, struct store_write *write)
 
 const char *store_verdict(int err)
 {
+	if (err == STORE_UNSYNCED)
+		return "the change is in force, but a power cut may undo it";
 	return err == -ETIMEDOUT ? "the change is not confirmed, and may yet take effect"
 				 : "nothing was changed";
 }

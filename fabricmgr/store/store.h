@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include <errno.h>
 #include <event2/event.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -111,6 +112,9 @@ int store_open_etcd(struct store **opened, struct event_base *base,
 /* With etcd, ask several times a second: a manager that stops asking gives up its lease. */
 void store_standing(struct store *store, struct store_standing *standing);
 void store_close(struct store *store);
+
+/* The error of a commit that is in the store, though the disk has not confirmed it. */
+#define STORE_UNSYNCED (-EINPROGRESS)
 
 /* Returns at once. Writes are made in order. */
 void store_write(struct store *store, struct store_write *write);

@@ -35,6 +35,15 @@ def _library():
     return library
 
 
+def try_open(host, service=0):
+    """What ttp_open() gives. The endpoint is closed again."""
+    handle = ctypes.c_void_p()
+    with mock.patch.dict(os.environ, TTP_RUNDIR=str(host.rundir)):
+        result = _library().ttp_open(ctypes.byref(handle), service, 0)
+    _library().ttp_close(handle)
+    return result
+
+
 class Call(concurrent.futures.Future):
     """A function on a thread of its own, so that one that hangs fails only its test."""
 

@@ -166,12 +166,18 @@ void seed_text(const char *text)
 	seed_bytes(text, strlen(text) + 1);
 }
 
-void seed_json(const char *text)
+void seed_quoted(const char *text)
 {
 	char *quoted = fuzz_quote(text);
 
-	seed_text(quoted);
+	seed_bytes(quoted, strlen(quoted));
 	free(quoted);
+}
+
+void seed_json(const char *text)
+{
+	seed_quoted(text);
+	SEED(0);
 }
 
 void seed_printf(const char *format, ...)

@@ -49,8 +49,9 @@ void seed_bytes(const void *bytes, size_t length);
 void seed32(uint32_t value);
 void seed_block(const void *bytes, size_t length);
 void seed_text(const char *text);
-/* The same after fuzz_quote(). */
+/* After fuzz_quote(): with the zero at its end, and without. */
 void seed_json(const char *text);
+void seed_quoted(const char *text);
 void seed_printf(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* The shortest that is no less. */
 void seed_duration(uint64_t duration);

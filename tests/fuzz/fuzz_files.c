@@ -167,12 +167,9 @@ static void run(struct reader *input)
 
 static void seed_kind(enum kind kind, const char *json)
 {
-	char *text = fuzz_quote(json);
-
 	SEED(kind);
-	seed_bytes(text, strlen(text));
+	seed_quoted(json);
 	seed_end();
-	free(text);
 }
 
 static void seed_encoded(const char *encoding)

@@ -79,24 +79,6 @@ static int dial(const char *socket)
 	return http_connect(&address, sizeof(address));
 }
 
-/* Whatever a node has said, it is sent lines of strict JSON. */
-static void hear(int fd)
-{
-	static char lines[256 * KIB];
-	ssize_t length = fd < 0 ? 0 : recv(fd, lines, sizeof(lines), 0);
-
-	for (char *line = lines, *end;
-	     length > 0 && (end = memchr(line, '\n', (size_t)(lines + length - line)));
-	     line = end + 1) {
-		struct json_error error = { 0 };
-
-		json_object_put(json_parse(line, (size_t)(end - line), &error));
-		if (json_failed(&error))
-			printf("%s: %.*s\n", error.text, (int)(end - line), line);
-		require(!json_failed(&error));
-	}
-}
-
 static void hang_up(int *fd)
 {
 	if (*fd >= 0)
@@ -114,7 +96,7 @@ static void tell(struct trial *trial, int *fd, struct reader *input)
 	free(message);
 	settle(&trial->program.manager);
 	for (unsigned i = 0; i < NODES; i++)
-		hear(trial->nodes[i]);
+		check_json_lines(trial->nodes[i]);
 }
 
 static void ask(struct trial *trial, struct reader *input)

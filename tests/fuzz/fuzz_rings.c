@@ -133,7 +133,7 @@ static void run(struct reader *input)
 	struct stage stage;
 	struct actor *rogue = &stage.actors[0];
 
-	stage_open(&stage, read8(input) % 4 == 1);
+	stage_open(&stage, read8(input));
 	for (unsigned steps = 0; input->left && steps < STEPS_MAX; steps++) {
 		enum step step = read8(input) % STEP_COUNT;
 
@@ -167,7 +167,7 @@ static void seed_script(const uint8_t *script, size_t length)
 	};
 
 	for (size_t ending = 0; ending < ARRAY_SIZE(endings); ending++) {
-		SEED(ending == 4);
+		SEED((ending == 4 ? STAGE_RAW : 0) | ((length + ending) % 2 ? STAGE_CREW : 0));
 		/* Some stop short of the last wait, so that entries are still to be read. */
 		for (size_t at = 0; at < length - ending % 3 * 3; at += 3)
 			SEED(STEP_ACT, script[at], script[at + 1], script[at + 2]);

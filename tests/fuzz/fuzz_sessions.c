@@ -45,7 +45,7 @@ static void play(struct edits *edits, struct reader *script)
 	struct stage stage;
 
 	tampering = edits;
-	stage_open(&stage, false);
+	stage_open(&stage, 0);
 	stage.actors[0].host->node->input = tamper;
 	for (unsigned acts = 0; script->left && acts < ACTS_MAX; acts++)
 		stage_act(&stage, script);

@@ -1,10 +1,11 @@
 #include "tests/fuzz/http.h"
 
-#include <json.h>
 #include <libxml/parser.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+
+#include "common/json.h"
 
 #define REPLY_MAX   MIB
 #define QUIET_TURNS 2
@@ -94,6 +95,23 @@ int http_check_reply(int fd)
 	else if (strstr(reply, "\nContent-Type: " HTTP_DATA_XML))
 		check_xml(body, promised);
 	return status;
+}
+
+void check_json_lines(int fd)
+{
+	static char lines[256 * KIB];
+	ssize_t length = fd < 0 ? 0 : recv(fd, lines, sizeof(lines), 0);
+
+	for (char *line = lines, *end;
+	     length > 0 && (end = memchr(line, '\n', (size_t)(lines + length - line)));
+	     line = end + 1) {
+		struct json_error error = { 0 };
+
+		json_object_put(json_parse(line, (size_t)(end - line), &error));
+		if (json_failed(&error))
+			printf("%s: %.*s\n", error.text, (int)(end - line), line);
+		require(!json_failed(&error));
+	}
 }
 
 void seed_request(const char *request, const char *type, const char *body)

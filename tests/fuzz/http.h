@@ -1,4 +1,4 @@
-/* A client of a RESTCONF server in the same thread, and what must hold for any reply. */
+/* A client of a server in the same thread, and what must hold for any reply. */
 #pragma once
 
 #include <event2/event.h>
@@ -18,6 +18,8 @@ int http_connect(const struct sockaddr_un *address, socklen_t size);
 void http_send(int fd, struct reader *input);
 /* Checks what has come. Returns the first reply's status, or 0 if there is none yet. */
 int http_check_reply(int fd);
+/* The same for a socket that carries lines of JSON. Harmless for -1. */
+void check_json_lines(int fd);
 
 /* `request` is a method and a URL, and perhaps more lines of the head. `type` may be NULL. */
 void seed_request(const char *request, const char *type, const char *body);

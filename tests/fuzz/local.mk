@@ -11,7 +11,11 @@ libfuzz_a_SOURCES = \
 
 FUZZ_TARGETS = \
 	tests/fuzz/fuzz_base \
+	tests/fuzz/fuzz_collectives \
+	tests/fuzz/fuzz_daemon \
+	tests/fuzz/fuzz_extended \
 	tests/fuzz/fuzz_files \
+	tests/fuzz/fuzz_frames \
 	tests/fuzz/fuzz_manager \
 	tests/fuzz/fuzz_restconf \
 	tests/fuzz/fuzz_rings \
@@ -21,9 +25,16 @@ TESTS += $(FUZZ_TARGETS)
 
 tests_fuzz_fuzz_base_SOURCES = tests/fuzz/fuzz_base.c tests/unit/base_rig.c
 tests_fuzz_fuzz_base_LDADD = libfuzz.a $(ENDPOINT_LIBS) $(CMOCKA_LIBS)
+tests_fuzz_fuzz_collectives_SOURCES = tests/fuzz/fuzz_collectives.c $(job_sources)
+tests_fuzz_fuzz_collectives_LDFLAGS = -Wl,--wrap=ttp_send
+tests_fuzz_fuzz_collectives_LDADD = libfuzz.a $(SIM_LIBS) $(CMOCKA_LIBS)
+tests_fuzz_fuzz_extended_LDFLAGS = -Wl,--wrap=schedule_seal
+tests_fuzz_fuzz_extended_LDADD = libfuzz.a $(SIM_LIBS)
 tests_fuzz_fuzz_restconf_LDADD = libfuzz.a librestconf.a libcommon.a $(RESTCONF_LIBS)
 
-FUZZ_STAGE = tests/fuzz/stage.c tests/fuzz/stage.h tests/sim/memory_rig.c tests/sim/rig.c
+FUZZ_STAGE = tests/sim/memory_rig.c tests/sim/rig.c \
+	tests/fuzz/crew_host.c tests/fuzz/crew_host.h \
+	tests/fuzz/stage.c tests/fuzz/stage.h
 tests_fuzz_fuzz_rings_SOURCES = tests/fuzz/fuzz_rings.c $(FUZZ_STAGE)
 tests_fuzz_fuzz_rings_LDADD = libfuzz.a $(SIM_LIBS) $(CMOCKA_LIBS)
 tests_fuzz_fuzz_sessions_SOURCES = tests/fuzz/fuzz_sessions.c $(FUZZ_STAGE)
@@ -37,5 +48,15 @@ tests_fuzz_fuzz_manager_LDADD = $(FUZZ_MANAGER_LIBS)
 tests_fuzz_fuzz_files_SOURCES = tests/fuzz/fuzz_files.c tests/fuzz/etcd.c tests/fuzz/etcd.h
 tests_fuzz_fuzz_files_LDFLAGS = -Wl,--wrap=gateway_call
 tests_fuzz_fuzz_files_LDADD = $(FUZZ_MANAGER_LIBS)
+
+check_LIBRARIES += libfuzz-ttpd.a
+libfuzz_ttpd_a_SOURCES = $(ttpd_ttpd_SOURCES) tests/fuzz/slices.c tests/fuzz/slices.h
+FUZZ_TTPD_LIBS = libfuzz.a libfuzz-ttpd.a libroute.a libmodel.a $(ttpd_ttpd_LDADD) $(YANG_LIBS)
+tests_fuzz_fuzz_frames_SOURCES = tests/fuzz/fuzz_frames.c \
+	tests/fuzz/cables.c tests/fuzz/cables.h \
+	tests/fuzz/codecs.c tests/fuzz/codecs.h
+tests_fuzz_fuzz_frames_LDADD = $(FUZZ_TTPD_LIBS)
+tests_fuzz_fuzz_daemon_SOURCES = tests/fuzz/fuzz_daemon.c tests/fuzz/no_kernel.c
+tests_fuzz_fuzz_daemon_LDADD = $(FUZZ_TTPD_LIBS) $(XML_LIBS)
 
 EXTRA_DIST += tests/fuzz/inputs

@@ -5,6 +5,7 @@
 
 #include "lib/internal.h"
 #include "lib/ttp_zero_copy.h"
+#include "tests/fuzz/crew_host.h"
 #include "tests/fuzz/repeatable.h"
 
 #define ACTOR_SERVICE	  10
@@ -60,11 +61,17 @@ static void exchange(struct stage *stage)
 	require(got == number && message.size == sizeof(got));
 }
 
-void stage_open(struct stage *stage, bool raw)
+void stage_open(struct stage *stage, unsigned flags)
 {
+	bool raw = flags & STAGE_RAW;
+
 	*stage = (struct stage){ 0 };
 	repeat_randomness();
 	require(!rig_setup((void **)&stage->rig));
+	if (flags & STAGE_CREW) {
+		host_stop(&stage->rig->hosts[STAGE_NODE - 1]);
+		crew_host_start(&stage->rig->hosts[STAGE_NODE - 1]);
+	}
 	for (uint32_t i = 0; i < 2; i++) {
 		stage->actors[i] = (struct actor){
 			.owner = open_owner(stage->rig, STAGE_NODE + i, ACTOR_SERVICE, raw,

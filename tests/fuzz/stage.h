@@ -51,8 +51,12 @@ struct stage {
 	uint32_t exchanges;
 };
 
-/* With `raw`, the actors speak base TTP. */
-void stage_open(struct stage *stage, bool raw);
+enum stage_flag {
+	STAGE_RAW = 1,	/* the actors speak base TTP */
+	STAGE_CREW = 2, /* the node under test has two workers */
+};
+
+void stage_open(struct stage *stage, unsigned flags);
 void stage_act(struct stage *stage, struct reader *input);
 /* Checks that nobody else was harmed, and that the node lets go of everything in the end. */
 void stage_close(struct stage *stage);

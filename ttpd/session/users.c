@@ -100,7 +100,9 @@ void user_count_refusal(struct user *user, enum quota quota)
 
 bool user_take(struct user *user, enum quota quota, uint64_t amount)
 {
-	if ((user->used[quota] += amount) <= limits[quota] || user->exempt || !amount)
+	uint64_t used = atomic_fetch_add(&user->used[quota], amount) + amount;
+
+	if (used <= limits[quota] || user->exempt || !amount)
 		return true;
 	user_return(user, quota, amount);
 	user_count_refusal(user, quota);

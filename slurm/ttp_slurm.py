@@ -121,6 +121,8 @@ class Settings:
             if section not in ("settings", "nodes"):
                 raise Failure(f"there is no section [{section}]; use [settings] or [nodes]")
             for key, value in parser.items(section):
+                if value.startswith(("'", '"')):
+                    raise Failure(f"write the value of {key} without quotes")
                 if section == "nodes":
                     self._take_nodes(key, value)
                 elif key != "version":

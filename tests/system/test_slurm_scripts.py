@@ -134,7 +134,7 @@ def test_bad_input_is_explained(scripts):
                          ("gpu[1-99999999]", "65536"), ("", "SLURM_JOB_NODELIST is not set")]:
         assert words in scripts.run("prolog", 1, nodes, status=1)
     for text, words in [("encrpyt = yes", "no setting 'encrpyt'"), ("min-ports = x", "number"),
-                        ("[nodes]\nn[1-2] = gpu1", "2 names")]:
+                        ("[nodes]\nn[1-2] = gpu1", "2 names"), ('partitions = "a"', "quotes")]:
         scripts.configure(text)
         assert words in scripts.run("prolog", 1, "gpu1", status=1)
     assert not scripts.pods()

@@ -7,6 +7,9 @@ ttp_packages: ""
 # Also install libttp-dev.
 ttp_headers: false
 
+# Any of libfabric-ttp, python3-ttp and ttp-slurm.
+ttp_extra_packages: []
+
 # A node's name in the fabric, and a manager's in its certificate.
 ttp_name: "{{ inventory_hostname_short }}"
 

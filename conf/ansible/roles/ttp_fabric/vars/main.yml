@@ -4,7 +4,8 @@ ttp_ca_host: "{{ groups.ttp_managers | first }}"
 
 ttp_package_names: >-
   {{ ['ttp-fabric-common', 'libttp1', 'ttpcli'] + (['ttpd'] if ttp_is_node else []) +
-     (['fabricmgr'] if ttp_is_manager else []) + (['libttp-dev'] if ttp_headers | bool else []) }}
+     (['fabricmgr'] if ttp_is_manager else []) + (['libttp-dev'] if ttp_headers | bool else []) +
+     ttp_extra_packages }}
 ttp_package_files: >-
   {{ query('ansible.builtin.fileglob', ttp_packages ~ '/*.deb')
      | select('search', '/(' ~ ttp_package_names | join('|') ~ ')_[^/]*$') | sort }}

@@ -144,7 +144,7 @@ struct lab_members {
 };
 
 /* The managed endpoints that are in a pod now, by id. Fails if there is none, or one is down. */
-int lab_pod_members(const struct lab *lab, const char *pod, struct lab_members *members);
+int lab_pod_members(const struct lab *lab, const char *name, struct lab_members *members);
 
 /* map.c */
 

@@ -295,7 +295,7 @@ def test_nodes_with_different_keys_name_the_cause(net):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("words", [["bw", "--zero-copy"], ["write"], ["read"], ["atomic"]])
+@pytest.mark.parametrize("words", [["bw", "--zero-copy"], ["put"], ["get"], ["atomic"]])
 def test_zero_copy_and_remote_memory_are_sealed_too(net, words):
     a, b = net.pair("--key-file", new_key(net))
     server = b.start("ttpcli", "perf", "serve")

@@ -116,6 +116,8 @@ int ttp_pod_nodes(uint32_t *nodes, size_t capacity);
  * -EACCES            the node is not in our pod
  * -EPROTONOSUPPORT   the node speaks only base TTP
  * -ECOMM             the node answers, but full-size frames do not reach it
+ * -ENOKEY            the node shares no key with ours, or only one of the two encrypts
+ * -ENOPROTOOPT       the endpoint is raw, and this node encrypts
  * -EMFILE            the endpoint has messages under way to 4,096 other addresses
  * -EDQUOT            this user's endpoints have as many addresses in use as its quota allows
  *

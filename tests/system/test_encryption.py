@@ -12,10 +12,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness import wait_for
+from harness import Lab, pair_fabric, star_fabric, wait_for
 from harness.library import Address, Endpoint
 from harness.sealed import DATA, DATA_ACK_NOW, PACKET, Reader, opcode, secrets_of
 from test_dissector import dissect, values, write_pcap
+from test_xdp_forwarding import IN_XDP, await_open, switch_on
 
 TTP = 0x9ac6
 SERVICE = 7
@@ -201,6 +202,7 @@ class Stream:
 
 SETTINGS = {
     "two workers": dict(arguments=["--workers", 2], queues=2),
+    "workers that share a queue": dict(arguments=["--workers", 2]),
     "udp": dict(address="10.42.0.{}/16"),
     "udp6": dict(address="fd42::{}/64"),
     "vlan": dict(port="p0,vlan=5"),
@@ -249,6 +251,41 @@ def test_encryption_is_turned_on_rotated_and_turned_off_under_traffic(net, name)
     stream.finish()
     for host in hosts:
         assert host.counter("peers-restarted") == host.counter("dropped-bad-seal") == 0
+
+
+@pytest.mark.long
+def test_a_managed_pod_does_the_same_through_a_switch_that_forwards_in_xdp(net):
+    lab = Lab(net, star_fabric()).up(direct=True)
+    switch_on(lab)
+    await_open(lab, "p0", "p1")
+    stream = Stream(lab["gpu1"], lab["gpu2"])
+    for words, state in [(["encrypt", "train", "on"], "on"), (["rekey", "train"], "on"),
+                         (["encrypt", "train", "off"], "off")]:
+        lab.cli("pod", *words)
+        assert encryption(lab["gpu1"])["state"] == encryption(lab["gpu2"])["state"] == state
+        assert encryption(lab["sw1"])["accepts"] == []
+        forwarded = lab["sw1"].counter(IN_XDP)
+        stream.await_progress()
+        wait_for(lambda: lab["sw1"].counter(IN_XDP) > forwarded, "the kernel to forward")
+    stream.finish()
+
+
+@pytest.mark.long
+def test_a_slice_of_an_encrypted_pod_needs_a_key_file(net):
+    fabric = pair_fabric()
+    fabric.tree["pod"][0]["encrypt"] = True
+    hosts = {name: net.host(name) for name in ("gpu1", "gpu2")}
+    net.cable(hosts["gpu1"], "p0", hosts["gpu2"], "p0")
+    key = new_key(net)
+    for name, host in hosts.items():
+        net.local.cli("config", "slice", name, "--fabric", "-", "--output", host.rundir / "slice",
+                      input=json.dumps(fabric.document()))
+        assert "--key-file" in host.run("ttpd", "--slice", host.rundir / "slice", status=1).stderr
+        settings = host.rundir / "ttpd.json"
+        settings.write_text(json.dumps({"version": 1, "slice": "slice", "key-file": str(key)}))
+        host.start_daemon("--config", settings)
+    assert hosts["gpu1"].json("ping", "gpu2", "--count", 1)["received"] == 1
+    assert hosts["gpu2"].counter("frames-unsealed")
 
 
 def test_a_bad_key_file_is_refused_and_a_reload_keeps_the_old_keys(net):

@@ -7,6 +7,7 @@ libendpoint_a_SOURCES += \
 libcommon_a_SOURCES += ttpd/crypto/key_file.c ttpd/crypto/key_file.h
 ttpd_ttpd_SOURCES += ttpd/crypto/node_keys.c ttpd/crypto/node_keys.h
 ttpcli_SOURCES += cli/key.c
+EXTRA_DIST += docs/encryption.md
 
 check_PROGRAMS += tests/sim/test_sealing
 TESTS += tests/sim/test_sealing

@@ -7,3 +7,13 @@ libendpoint_a_SOURCES += \
 libnode_a_SOURCES += ttpd/quota_settings.c ttpd/quota_settings.h
 ttpd_ttpd_SOURCES += ttpd/usage.c ttpd/usage.h
 ttpcli_SOURCES += cli/quotas.c
+
+check_PROGRAMS += tests/unit/test_sharing
+TESTS += tests/unit/test_sharing
+tests_unit_test_sharing_LDADD = $(ENDPOINT_LIBS) $(CMOCKA_LIBS)
+
+noinst_PROGRAMS += tests/tenants/tenant
+tests_tenants_tenant_SOURCES = \
+	tests/tenants/scribble.c tests/tenants/scribble.h \
+	tests/tenants/tenant.c
+tests_tenants_tenant_LDADD = libttp-objects.la

@@ -32,14 +32,16 @@ def library_path():
 def _library():
     library = ctypes.CDLL(library_path())
     library.ttp_recv.restype = ctypes.c_ssize_t
+    library.ttp_local_address.restype = Address
     return library
 
 
-def try_open(host, service=0):
-    """What ttp_open() gives. The endpoint is closed again."""
+def try_open(host, service=0, raw=False):
+    """What ttp_open() or ttp_open_raw() gives. The endpoint is closed again."""
     handle = ctypes.c_void_p()
     with mock.patch.dict(os.environ, TTP_RUNDIR=str(host.rundir)):
-        result = _library().ttp_open(ctypes.byref(handle), service, 0)
+        result = (_library().ttp_open_raw(ctypes.byref(handle), service) if raw else
+                  _library().ttp_open(ctypes.byref(handle), service, 0))
     _library().ttp_close(handle)
     return result
 
@@ -77,6 +79,10 @@ class Endpoint:
 
     def _call(self, name, *arguments):
         return getattr(_library(), f"ttp_{name}")(self._handle, *arguments)
+
+    @property
+    def address(self):
+        return self._call("local_address")
 
     def start(self, function):
         """Runs a function that uses this endpoint in the background."""

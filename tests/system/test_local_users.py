@@ -13,7 +13,7 @@ import pytest
 from harness import TOP, wait_for
 from harness.library import Address, _library, try_open
 from harness.manager import dial
-from harness.memory import FabricAddress, MemoryEndpoint
+from harness.memory import OP_WRITE, FabricAddress, MemoryEndpoint, Operation
 from harness.network import Host
 from node_tools import write_config
 from test_guests import attach
@@ -256,9 +256,15 @@ def test_files_that_never_close_pile_up_only_to_their_senders_quota(net, node):
     wait_for(lambda: "descriptors" not in usage(node, ALICE))
 
 
-def test_many_flows_win_no_larger_share_of_a_connection(net):
-    near, far = net.pair("--rate-mbps", 200, "--quota", "endpoints=32")
-    (near.rundir / "ttpd.sock").chmod(0o666)
+@pytest.fixture(scope="module")
+def slow_pair(module_net):
+    hosts = module_net.pair("--rate-mbps", 200, "--quota", "endpoints=32")
+    (hosts[0].rundir / "ttpd.sock").chmod(0o666)
+    return hosts
+
+
+def test_many_flows_win_no_larger_share_of_a_connection(slow_pair, net):
+    near, far = (Host(net, host.namespace, host.rundir) for host in slow_pair)
     reader, count = endpoint(far, 0), 16
     senders = [(endpoint(near, ALICE), b"a") for _ in range(32)] + [(endpoint(near, BOB), b"b")]
     assert opening(near, ALICE) == -errno.EDQUOT
@@ -268,8 +274,20 @@ def test_many_flows_win_no_larger_share_of_a_connection(net):
     while arrived[b"b"] < count:
         arrived[reader.recv()[:1]] += 1
     # If flows took turns, all 32 times as many would have come by now.
-    print(arrived)
     assert arrived[b"a"] < 12 * count
+
+
+def test_nor_do_many_endpoints_with_memory_operations(slow_pair, net):
+    near, far = (Host(net, host.namespace, host.rundir) for host in slow_pair)
+    target = endpoint(far, 0).region(33 * MIB)
+    writers = [endpoint(near, ALICE) for _ in range(32)] + [endpoint(near, BOB)]
+    ones = b"\1" * MIB
+    for number, writer in enumerate(writers):
+        write = Operation(kind=OP_WRITE, remote=target.address + number * MIB, data=ones, size=MIB)
+        assert writer.submit(write) == 0
+    assert writers[-1].complete().error == 0
+    pieces = bytes(target.bytes[:32 * MIB:64 << 10])
+    assert sum(pieces) < 12 * 16
 
 
 @pytest.mark.long

@@ -74,7 +74,7 @@ static void test_users_take_turns_and_one_that_has_left_gets_none(void **state U
 		list_append(round_list(&round, turns[i]), &flows[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
 		round_pass(&round);
-		assert_ptr_equal(round.flows.next, &flows[expected[i]]);
+		assert_ptr_equal(round.present.next, &flows[expected[i]]);
 		if (i == 2)
 			list_remove(&flows[4]);
 	}
@@ -82,7 +82,7 @@ static void test_users_take_turns_and_one_that_has_left_gets_none(void **state U
 	list_remove(&flows[3]);
 	assert_false(round_has_others(&round));
 	round_pass(&round);
-	assert_ptr_equal(round.flows.next, &flows[0]);
+	assert_ptr_equal(round.present.next, &flows[0]);
 }
 
 int main(void)

@@ -67,12 +67,11 @@ static uint32_t fill(struct transport_user *user, struct peer *peer, unsigned vc
 		at = lane_write(sessions, session->lanes[vc], at, end);
 	if (unlikely(round->waiting) && end - at >= CHUNK_ROOM)
 		round_pass(round);
-	while (end - at >= CHUNK_ROOM && !list_empty(&round->flows))
-		at = outbound_write(sessions, round->flows.next, at, end);
+	while (end - at >= CHUNK_ROOM && !list_empty(&round->present))
+		at = outbound_write(sessions, round->present.next, at, end);
 	if (session->lanes[vc] && !lane_first)
 		at = lane_write(sessions, session->lanes[vc], at, end);
-	*more = !list_empty(&session->answering[vc]) || !list_empty(&round->flows) ||
-		(round->waiting && round_has_others(round)) ||
+	*more = !list_empty(&session->answering[vc]) || !round_is_empty(round) ||
 		(session->lanes[vc] && lane_has_more(session->lanes[vc]));
 	session_settle(sessions, session);
 	return (uint32_t)(at - payload);

@@ -12,16 +12,36 @@
 void requester_init(struct requester *requester)
 {
 	*requester = (struct requester){ 0 };
-	list_init(&requester->ready);
+	round_init(&requester->ready);
 	list_init(&requester->stalled);
 	queue_init(&requester->relays, NULL);
+}
+
+/* Relays are for users of other nodes, and share the first turn. */
+static void line_up(struct requester *requester, struct queue *queue)
+{
+	list_move_to_end(round_list(&requester->ready, queue->app ? queue->app->user->turn : 0),
+			 &queue->in_lane);
+}
+
+static struct queue *next_queue(struct requester *requester)
+{
+	if (unlikely(requester->ready.waiting))
+		round_pass(&requester->ready);
+	return list_first(&requester->ready.present, struct queue, in_lane);
+}
+
+static void retry_stalled(struct requester *requester)
+{
+	list_for_each(queue, &requester->stalled, struct queue, in_lane)
+		line_up(requester, queue);
 }
 
 void requester_add(struct sessions *sessions, struct lane *lane, struct queue *queue)
 {
 	struct requester *requester = &lane->requester;
 
-	list_append(&requester->ready, &queue->in_lane);
+	line_up(requester, queue);
 	requester->used = true;
 	if (unlikely(requester->state == REQUESTER_CLOSED))
 		requester->state = REQUESTER_NEW;
@@ -70,9 +90,9 @@ void requester_fail(struct sessions *sessions, struct lane *lane, int error)
 	for (uint16_t tag = 0; requester->unanswered; tag++)
 		if (requester->pieces[tag])
 			retire(sessions, requester, tag, error, 0);
-	list_splice(&requester->ready, &requester->stalled);
-	list_for_each(queue, &requester->ready, struct queue, in_lane)
-		queue_fail(sessions, queue, error);
+	retry_stalled(requester);
+	while (!round_is_empty(&requester->ready))
+		queue_fail(sessions, next_queue(requester), error);
 	requester->writing = NULL;
 	requester->state = REQUESTER_CLOSED;
 }
@@ -82,7 +102,7 @@ void requester_tick(struct sessions *sessions, struct lane *lane)
 	struct requester *requester = &lane->requester;
 
 	if (requester->state == REQUESTER_OPEN && !requester->used && !requester->unanswered &&
-	    list_empty(&requester->ready)) {
+	    round_is_empty(&requester->ready)) {
 		requester->state = REQUESTER_CLOSING;
 		lane_wake(sessions, lane);
 	}
@@ -239,7 +259,7 @@ bool requester_put(struct sessions *sessions, struct lane *lane)
 		put_flow(sessions, lane);
 		return true;
 	}
-	struct queue *queue = list_first(&requester->ready, struct queue, in_lane);
+	struct queue *queue = next_queue(requester);
 	struct piece *piece = list_first(&queue->unsent, struct piece, link);
 	uint8_t *buffer = NULL;
 
@@ -251,7 +271,7 @@ bool requester_put(struct sessions *sessions, struct lane *lane)
 	list_remove(&piece->link);
 	list_remove(&queue->in_lane);
 	if (!list_empty(&queue->unsent))
-		list_append(&requester->ready, &queue->in_lane);
+		line_up(requester, queue);
 
 	int error = obstacle(sessions, piece, &buffer);
 
@@ -348,6 +368,6 @@ bool requester_answered(void *context, const struct flit_response *response, con
 			value = response->length == sizeof(value) ? get64(data) : get32(data);
 		retire(lane->sessions, requester, tag, error ? error : piece->error, value);
 	}
-	list_splice(&requester->ready, &requester->stalled);
+	retry_stalled(requester);
 	return true;
 }

@@ -6,6 +6,7 @@
 
 #include "ttpd/session/memory/flit.h"
 #include "ttpd/session/memory/piece.h"
+#include "ttpd/session/round.h"
 
 enum requester_state {
 	REQUESTER_CLOSED,
@@ -19,7 +20,8 @@ struct requester {
 	enum requester_state state;
 	bool used; /* since the last tick */
 	/* Queues with unsent pieces: those to try in turn, and those that wait for a response. */
-	struct list ready, stalled;
+	struct round ready;
+	struct list stalled;
 	struct queue relays;
 
 	struct piece *writing; /* a long write: no request goes until all its data has */
@@ -39,7 +41,7 @@ void requester_tick(struct sessions *sessions, struct lane *lane);
 static inline bool requester_has_field(const struct requester *requester)
 {
 	if (likely(requester->state == REQUESTER_OPEN))
-		return !list_empty(&requester->ready) && !requester->writing;
+		return !round_is_empty(&requester->ready) && !requester->writing;
 	return requester->state == REQUESTER_NEW || requester->state == REQUESTER_CLOSING;
 }
 

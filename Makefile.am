@@ -43,6 +43,7 @@ include cli/conform/local.mk
 include cli/monitor/local.mk
 include cli/local.mk
 include tests/fuzz/local.mk
+include tests/libfabric/local.mk
 include tests/shims/local.mk
 include bench/local.mk
 include soak/local.mk

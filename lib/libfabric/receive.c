@@ -4,6 +4,9 @@
 #include "lib/libfabric/endpoint.h"
 #include "lib/ttp_zero_copy.h"
 
+/* Every sender has a window beyond the shared memory, and senders may come and go without end. */
+#define WINDOWS_MAX (4096 * (size_t)WIRE_WINDOW)
+
 /* One that waits for a receive. Its cost covers this, and its place in the matcher. */
 struct message {
 	struct unexpected unexpected; /* once it is claimed, its link is in the endpoint's claims */
@@ -85,6 +88,8 @@ static void unpost(struct endpoint *endpoint, struct op *op)
 static int keep(struct endpoint *endpoint, struct peer *peer, const struct packet *packet,
 		const struct envelope *envelope)
 {
+	if (endpoint->held - MIN(endpoint->held, settings.unexpected_bytes) >= WINDOWS_MAX)
+		return -ENOBUFS;
 	struct message *message = malloc(sizeof(*message) + packet->length);
 
 	if (!message)

@@ -1,0 +1,104 @@
+"""Debian's Open MPI and its programs, unchanged, over the provider."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import Lab, pair_fabric, star_fabric, wait_for
+from harness.libfabric import carried
+
+MIB = 1 << 20
+PROGRAM = [sys.executable, "-m", "mpi4py", Path(__file__).with_name("mpi") / "program.py"]
+HPCC_EXAMPLE = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
+FOUR = "gpu1", "gpu2", "gpu3", "gpu4"
+
+
+@pytest.fixture(scope="module")
+def shared_lab(module_net):
+    return Lab(module_net, pair_fabric()).up()
+
+
+@pytest.fixture
+def lab(shared_lab, net):
+    return shared_lab.lent_to(net)
+
+
+def mpirun(*program, options=()):
+    return ["ttpcli", "lab", "mpirun", "train", *options, "--", *program]
+
+
+def check_netpipe(lab, *options):
+    with carried(lab, 4 * MIB):
+        run = lab.run(*mpirun("NPopenmpi", "-i", "-n", 3, "-u", MIB, *options), timeout=120)
+    verdicts = re.findall(r"Integrity check (\w+)", run.stdout + run.stderr)
+    assert len(verdicts) > 30 and set(verdicts) == {"passed"}
+
+
+def test_netpipe_integrity(lab):
+    check_netpipe(lab)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("option", ["-a", "-S", "-z"])
+def test_netpipe_integrity_in_its_other_modes_at_a_loss(make_lab, option):
+    lab = make_lab(pair_fabric())
+    lab.fault("l1", "loss", "1%")
+    check_netpipe(lab, option)
+
+
+def test_netpipe_integrity_in_an_encrypted_pod(make_lab):
+    fabric = pair_fabric()
+    fabric.tree["pod"][0]["encrypt"] = True
+    lab = make_lab(fabric)
+    check_netpipe(lab)
+    assert lab["gpu1"].counter("frames-sealed") > 4 * MIB / 1500
+
+
+def check_mpi4py(lab, *parts, threads="multiple", options=()):
+    with carried(lab, MIB):
+        run = lab.run(*mpirun(*PROGRAM[:3], "-rc", f"thread_level={threads}", PROGRAM[3], *parts,
+                              options=["--per-node", 2, *options]), timeout=200)
+    assert run.stdout == "passed on gpu1 gpu1 gpu2 gpu2\n"
+
+
+def test_mpi4py_point_to_point_collectives_and_threads(lab):
+    check_mpi4py(lab, "point_to_point", "collectives", "threads")
+
+
+def test_mpi4py_one_sided(lab):
+    check_mpi4py(lab, "one_sided", threads="serialized")
+
+
+def test_mpi4py_one_sided_on_rma_and_atomics(lab):
+    check_mpi4py(lab, "one_sided", options=["--mca", "osc=rdma", "--mca", "btl=self,ofi",
+                                            "--mca", "btl_ofi_provider_include=ttp"])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("trouble", ["none", "loss", "cut"])
+def test_hpcc(make_lab, net, trouble):
+    lab = make_lab(star_fabric(["train"] * 4, planes=2 if trouble == "cut" else 1, managed=False))
+    text, changed = re.subn(r"(?m)^\d+(?= +Ns)", "500", HPCC_EXAMPLE.read_text())
+    assert changed == 1
+    (net.directory / "hpccinf.txt").write_text(text)
+    for link in ("l1", "l2", "l3", "l4") if trouble == "loss" else ():
+        lab.fault(link, "loss", "1%")
+    with carried(lab, 20 * MIB, FOUR):
+        job = lab.start(*mpirun("hpcc"))
+        if trouble == "cut":
+            wait_for(lambda: lab["gpu1"].counter("tx-bytes") > 2 * MIB, "traffic", 120)
+            lab.fault("l1", "cut")
+            assert job.poll() is None
+        job.finish(timeout=900)
+    report = (net.directory / "hpccoutf.txt").read_text()
+    summary = dict(re.findall(r"(?m)^(\w+)=(.*)$", report))
+    assert (summary["Success"], summary["CommWorldProcs"]) == ("1", "4")
+    assert re.search(r"\|\|Ax-b\|\|_oo.* PASSED", report) and "FAILED" not in report
+    assert summary["MPIRandomAccess_Errors"] == summary["MPIRandomAccess_LCG_Errors"] == "0"
+    assert float(summary["PTRANS_residual"]) < 16 and float(summary["MPIFFT_maxErr"]) < 1e-12
+    if trouble == "loss":
+        assert all(lab[node].counter("frames-replayed") for node in FOUR)
+    if trouble == "cut":
+        assert lab.link_states()["l1"] != "up"

@@ -5,6 +5,7 @@ Every measurement checks in the port's counters that its data left as real frame
 
 import contextlib
 import itertools
+import json
 import shutil
 from pathlib import Path
 from typing import Iterator, Sequence
@@ -49,10 +50,10 @@ def counted(hosts: Tcp, node: str) -> Iterator[Json]:
 
 
 class OpenMpi:
-    def __init__(self, hosts: Tcp, program: Path) -> None:
+    def __init__(self, hosts: Tcp) -> None:
         self.hosts = hosts
         self.lab = hosts.lab
-        self.program = program
+        self.program = self.lab.directory / "mpi_allreduce"
         self.launcher = self.lab.directory / "launcher"
         self.launcher.write_text(_LAUNCHER.format(lab=self.lab.fabric["name"]))
 
@@ -61,16 +62,19 @@ class OpenMpi:
             self.lab.run(node, "ip", "route", "replace", f"{SUBNET}.0/24", "dev", "p0",
                          "src", address, "congctl", name)
 
-    def allreduce(self, size: int, seconds: float, tuning: dict[str, object],
-                  prefix: Sequence[str] = ()) -> Json:
+    def run(self, tuning: dict[str, object], *command: object) -> str:
+        """One rank on each host."""
         settings = {"plm_rsh_agent": f"sh {self.launcher}", "plm_rsh_no_tree_spawn": 1,
                     "orte_tmpdir_base": self.lab.directory, "oob_tcp_if_include": "p0",
                     "pml": "ob1", "btl": "tcp,self", "btl_tcp_if_include": "p0", **tuning}
         words = [word for name, value in settings.items() for word in ("--mca", name, value)]
+        return self.lab.run("gpu1", "mpirun", "--allow-run-as-root", "--bind-to", "none",
+                            "--host", ",".join(self.hosts.addresses.values()), *words, *command)
+
+    def allreduce(self, size: int, seconds: float, tuning: dict[str, object],
+                  prefix: Sequence[str] = ()) -> Json:
         with counted(self.hosts, "gpu2") as least:
-            result = self.lab.json("gpu1", "mpirun", "--allow-run-as-root", "--bind-to", "none",
-                                   "--host", ",".join(self.hosts.addresses.values()), *words,
-                                   *prefix, self.program, size, seconds)
+            result: Json = json.loads(self.run(tuning, *prefix, self.program, size, seconds))
             least["bytes"] = size * result["iterations"]
         return result
 
@@ -79,9 +83,9 @@ class OpenMpi:
 def open_mpi(bench: Bench, fabric: Json, direct: bool) -> Iterator[OpenMpi]:
     need("mpicc")
     with tcp(bench, fabric, direct) as hosts:
-        program = hosts.lab.directory / "mpi_allreduce"
-        run_program("mpicc", "-O2", "-o", program, Path(__file__).with_name("mpi_allreduce.c"))
-        yield OpenMpi(hosts, program)
+        mpi = OpenMpi(hosts)
+        run_program("mpicc", "-O2", "-o", mpi.program, Path(__file__).with_name("mpi_allreduce.c"))
+        yield mpi
 
 
 class Ucx:

@@ -2,6 +2,7 @@
 MAN_PAGES = \
 	man/fabricmgr.8 \
 	man/fabricmgr.json.5 \
+	man/fi_ttp.7 \
 	man/libttp.3 \
 	man/ttp-fabric.5 \
 	man/ttpcli.1 \

@@ -98,6 +98,7 @@ build_examples() {
 run_pytest() {
 	as_root TTP_BUILD="$build" TTP_PREFIX="${prefix:-}" TTP_DEBS="${debs:-${TTP_DEBS:-}}" \
 		TTP_TEST_WORKERS="${TTP_TEST_WORKERS:-}" TTP_TSAN_TTPD="${tsan_ttpd:-}" \
+		TTP_SANITIZED="${sanitized:-${TTP_SANITIZED:-}}" \
 		"$python" -m pytest -c "$top/setup.cfg" "$@"
 }
 
@@ -151,6 +152,7 @@ run_tests() {
 		installed=false
 	if check "C tests, under ASan and UBSan" wait "$c_tests"; then
 		count_c_tests
+		local sanitized=$build/sanitize
 	fi
 	c_tests=
 	if $installed; then

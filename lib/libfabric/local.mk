@@ -21,6 +21,8 @@ provider_sources = \
 	lib/libfabric/transmit.c \
 	lib/libfabric/wire.c lib/libfabric/wire.h
 
+EXTRA_DIST += docs/mpi.md
+
 if HAVE_LIBFABRIC
 providerdir = $(libdir)/libfabric
 provider_LTLIBRARIES = libttp-fi.la

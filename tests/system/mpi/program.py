@@ -23,13 +23,15 @@ def point_to_point():
             world.Sendrecv(numbers(rank, count), to, 1, got, source, 1)
             assert (got == numbers(source, count)).all()
 
-    sends = [world.issend(("hello", rank), right, tag=2), world.isend("x" * 99999, right, tag=3)]
+    sends = [world.Issend(b"hello", right, 2), world.isend("x" * 99999, right, tag=3)]
     status = MPI.Status()
     assert world.mprobe(MPI.ANY_SOURCE, 3, status).recv() == "x" * 99999
     assert (status.source, status.tag) == (left, 3)
     world.Probe(left, MPI.ANY_TAG, status)
-    assert status.tag == 2 and world.recv(source=left) == ("hello", left)
-    MPI.Request.waitall(sends)
+    greeting = bytearray(status.Get_count())
+    world.Recv(greeting, left, status.tag)
+    assert (greeting, status.tag) == (b"hello", 2)
+    MPI.Request.Waitall(sends)
 
     unwanted = world.Irecv(bytearray(1), left, 4)
     unwanted.Cancel()

@@ -21,6 +21,7 @@
 struct port_status {
 	struct link_status link;
 	bool active, heard;
+	bool untagged; /* `neighbour` is what a hello without a valid tag has claimed */
 	struct hello neighbour;
 	uint16_t mtu;
 	const char *obstacle; /* to shortcuts */
@@ -60,6 +61,21 @@ static const char *const counter_names[] = {
 #undef X
 };
 
+/* A refused hello may explain a link that is not up anyway. */
+static void show_claim(struct port_status *status, const struct link *link)
+{
+	const struct claim *claim = &link->claim;
+
+	if (!claim->life_ms || (link->heard && !claim->tagged))
+		return;
+	status->heard = true;
+	status->untagged = !claim->tagged;
+	status->neighbour = claim->hello;
+	if (link->plan.expect == EXPECT_MANAGED && link_is_stranger(link, &claim->hello) &&
+	    (status->link.condition == LINK_WAITING || status->link.condition == LINK_SILENT))
+		status->link.condition = LINK_MISWIRED;
+}
+
 static void copy_status(struct datapath *datapath, void *argument)
 {
 	const struct ports *ports = &datapath->ports;
@@ -81,6 +97,7 @@ static void copy_status(struct datapath *datapath, void *argument)
 			.obstacle = shortcuts_obstacle(&datapath->shortcuts, ports,
 						       (unsigned)number, datapath->now),
 		};
+		show_claim(&status[number], &port->link);
 	}
 }
 
@@ -142,6 +159,10 @@ static void add_reason(struct json_object *row, const char *key, const struct da
 	} else if (daemon->tables->standalone && neighbour->id == daemon->tables->id) {
 		json_set_string(row, key,
 				"the neighbour has this node's id; give each its own --id");
+	} else if (status->link.condition == LINK_WAITING && status->untagged) {
+		json_set_string(row, key,
+				"the neighbour's hellos lack the links' key: it has no slice yet, "
+				"or one with another key, or its ttpd is too old");
 	} else if (status->link.condition == LINK_UP) {
 		json_set_string(row, key, unless_empty(describe_reason(&status->link).text));
 	} else {

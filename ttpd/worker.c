@@ -288,6 +288,7 @@ void worker_free(struct worker *worker)
 	if (worker->news_fd >= 0)
 		close(worker->news_fd);
 	sem_destroy(&worker->returned);
+	tagger_close(&worker->datapath.ports.tagger);
 	free(worker);
 }
 

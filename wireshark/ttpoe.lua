@@ -156,7 +156,7 @@ local field = register(ttpoe, "ttpoe.", {
 	{ "flit.data", "bytes", "Data" },
 })
 
-local hello_types = { "link", "announce", "link probe" }
+local hello_types = { "link", "announce", "link probe", "probe", "hint", "notice", "challenge" }
 local hello_field = register(hello, "ttphello.", {
 	{ "version", "uint8", "Version", DEC },
 	{ "type", "uint8", "Type", DEC, hello_types },
@@ -209,6 +209,12 @@ local hello_field = register(hello, "ttphello.", {
 	{ "trace.source", "uint24", "Trace source", DEC },
 	{ "detour", "uint24", "Detour for", DEC },
 	{ "detour.dead", "bool", "Unreachable", 8, nil, 0x01 },
+	{ "stamp.key", "uint32", "Key id", DEC },
+	{ "stamp.run", "uint32", "Run", HEX },
+	{ "stamp.count", "uint64", "Count", HEX },
+	{ "stamp.echo_run", "uint32", "Run echoed", HEX },
+	{ "stamp.echo_count", "uint64", "Count echoed", HEX },
+	{ "stamp.tag", "bytes", "Tag" },
 	{ "option", "bytes", "Unknown option" },
 	{ "crc", "uint32", "CRC32C", HEX },
 })
@@ -545,6 +551,9 @@ function ttpoe.dissector(tvb, pinfo, root)
 	if pinfo.in_error_pkt or tvb:len() == 0 then
 		return 0
 	end
+	if pinfo.match_uint ~= ETHERTYPE_TTP and tvb:len() >= 28 and tvb:raw(0, 4) == "TTPH" then
+		return hello.dissector:call(tvb, pinfo, root)
+	end
 	local tree = root:add(ttpoe, tvb())
 	pinfo.cols.protocol = "TTPoE"
 	pinfo.cols.info = pinfo.match_uint == ETHERTYPE_TTP and read_ethernet(tvb, tree)
@@ -576,7 +585,32 @@ local function read_detours(value, tree)
 	end
 end
 
-local health_options = { [3] = { "Bulletin", read_bulletin }, [4] = { "Detours", read_detours } }
+local STAMP_SIZE = 44
+
+local function read_stamp(value, tree)
+	for name, size in ("key 4 run 4 count 8 echo_run 4 echo_count 8 tag 16"):gmatch("(%S+) (%d+)") do
+		value:add(tree, hello_field["stamp." .. name], tonumber(size))
+	end
+end
+
+-- In all but a hello, a flag says that a stamp ends what the CRC covers.
+local function read_flagged_stamp(tvb, flags_at, covered, tree)
+	local start = covered - STAMP_SIZE
+	if tvb(flags_at, 1):uint() % 2 == 1 and start > flags_at then
+		read_stamp(reader(tvb, start, covered), tree:add(tvb(start, STAMP_SIZE), "Stamp"))
+	end
+end
+
+local health_options = { [3] = { "Bulletin", read_bulletin }, [4] = { "Detours", read_detours },
+	[5] = { "Stamp", read_stamp } }
+
+local function read_mesh_message(tvb, tree)
+	for _, row in ipairs({ { "type", 5, 1 }, { "length", 6, 2 }, { "id", 8, 3 },
+		{ "instance", 12, 4 } }) do
+		tree:add(hello_field[row[1]], tvb(row[2], row[3]))
+	end
+	return string.format("Mesh %s from %d", hello_types[tvb(5, 1):uint()], tvb(8, 3):uint())
+end
 
 local function read_link_probe(tvb, tree)
 	tree:add(hello_field.type, tvb(5, 1))
@@ -611,14 +645,17 @@ function hello.dissector(tvb, pinfo, root)
 	end
 	local tree, covered = root:add(hello, tvb()), tvb(6, 2):uint() - CRC_SIZE
 	pinfo.cols.protocol = "TTP hello"
-	if covered < 24 or covered + CRC_SIZE > tvb:len()
+	local kind = tvb(5, 1):uint()
+	local is_mesh = kind > 3 and hello_types[kind]
+	if covered < (is_mesh and 16 or 24) or covered + CRC_SIZE > tvb:len()
 		or not crc_matches(tvb:raw(0, covered), tvb(covered, CRC_SIZE)) then
 		tree:add_proto_expert_info(bad_hello)
 		pinfo.cols.info = "Malformed"
 		return tvb:len()
 	end
-	if tvb(5, 1):uint() == 3 then
-		pinfo.cols.info = read_link_probe(tvb, tree)
+	if kind == 3 or is_mesh then
+		pinfo.cols.info = (is_mesh and read_mesh_message or read_link_probe)(tvb, tree)
+		read_flagged_stamp(tvb, is_mesh and 11 or 8, covered, tree)
 		return tvb:len()
 	end
 	for _, row in ipairs({ { "version", 4, 1 }, { "type", 5, 1 }, { "length", 6, 2 },

@@ -16,13 +16,15 @@ import pytest
 from harness import star_fabric, wait_for
 from harness.manager import Api, Manager, file_text
 from harness.metrics import scrape_manager
+from harness.standby import SharedManager, Site
+from node_tools import Transfer
 
 NAMES = ("gpu1", "gpu2", "gpu3", "gpu4", "sw1")
 
 
 def fabric(encrypt=True, **security):
     """gpu1 to gpu3 in the pod train, and gpu4 in infer, on sw1."""
-    made = star_fabric(("train", "train", "train", "infer"))
+    made = star_fabric(("train", "train", "train", "infer"), rate_mbps=200)
     if encrypt:
         made.tree["pod"][0]["encrypt"] = True
     made.tree["security"] = {key.replace("_", "-"): value for key, value in security.items()}
@@ -229,3 +231,50 @@ def test_the_manager_leaves_no_core(net):
     manager.process.send_signal(signal.SIGQUIT)
     assert os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT).si_code == os.CLD_KILLED
     manager.process.wait()
+
+
+@pytest.mark.long
+def test_secrets_outlive_the_move_to_etcd_a_takeover_and_a_backup(net):
+    first = Manager(net, fabric()).up()
+    known = connect(first, "gpu1")["gpu1"].tables["keys"]
+    first.down()
+    site = Site(net)
+    site.client.run("fabricmgr", "--state", first.store, *site.options("/f/"), "--move-to-etcd")
+
+    def serve(manager):
+        return Manager.node(net.local, "gpu1", manager.dial(), keys=True).served()
+
+    leader = SharedManager(site, "/f/").up().becomes("leader")
+    standby = SharedManager(site, "/f/").up().becomes("standby")
+    net.on_close(standby.down)
+    node = serve(leader)
+    assert node.tables["keys"] == known
+    leader.api.call("pod-remove", pod="train", node=["gpu3"])
+    assert outline(ring(node)) == (1, [1, 2])
+    leader.process.kill()
+    assert serve(standby.becomes("leader")).tables["keys"] == node.tables["keys"]
+
+    restored = Manager(net)
+    site.client.run("fabricmgr", "--state", restored.store, *site.options("/f/"),
+                    "--copy-from-etcd")
+    assert (restored.store / "store.db").stat().st_mode & 0o777 == 0o600
+    assert connect(restored.up(), "gpu1")["gpu1"].tables["keys"] == node.tables["keys"]
+
+
+@pytest.mark.long
+def test_traffic_runs_on_while_members_leave_and_the_manager_dies(make_lab):
+    lab = make_lab(fabric(encrypt=False))
+    transfer = Transfer(lab["gpu1"], lab["gpu2"], "gpu2").advance()
+    lab.cli("pod", "encrypt", "train", "on")
+    lab.cli("pod", "remove", "train", "gpu3")
+    lab.kill("manager")
+    transfer.advance()
+    lab.revive("manager")
+    wait_for(lambda: lab["gpu2"].stats()["encryption"]["accepts"] == [2], "the old key to go")
+    assert lab["gpu3"].stats()["encryption"]["state"] == "off"
+    lab.cli("pod", "rekey", "train")
+    transfer.advance()
+    lab.cli("pod", "encrypt", "train", "off")
+    transfer.advance().finish()
+    assert lab["gpu2"].counter("frames-unsealed") > 1000
+    assert lab["gpu2"].counter("dropped-unknown-key") == 0

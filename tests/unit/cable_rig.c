@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "ttpd/port/repair.h"
+#include "ttpd/port/vetting.h"
 
 #define TURN	    MSEC
 #define MTU	    1500
@@ -88,6 +89,9 @@ struct rig *rig_create(unsigned links, uint64_t spares, uint64_t seed)
 		struct rig_end *end = &rig->end[side];
 
 		plan_end(rig, side, spares);
+		if (seed % 2)
+			end->tables.link_keys =
+				(struct keyring){ { { 1, "a secret" } }, 1, 1, true };
 		end->ports.instance = 1 + side;
 		ports_configure(&end->ports, &end->tables, rig->now);
 		end->ports.next_tick = rig->now + random_next(&rig->random) % (100 * MSEC);
@@ -109,6 +113,8 @@ void rig_destroy(struct rig *rig)
 		free(rig->end[0].nics[port]);
 		free(rig->end[1].nics[port]);
 	}
+	tagger_close(&rig->end[0].ports.tagger);
+	tagger_close(&rig->end[1].ports.tagger);
 	free(rig->flight);
 	free(rig);
 }
@@ -120,6 +126,29 @@ void rig_set_carrier(struct rig *rig, unsigned port, bool carrier)
 				    &(struct port_interface){ .carrier = carrier, .mtu = MTU });
 }
 
+void rig_set_keys(struct rig *rig, unsigned end, const struct keyring *ring)
+{
+	rig->end[end].tables.link_keys = *ring;
+	ports_configure(&rig->end[end].ports, &rig->end[end].tables, rig->now);
+}
+
+void rig_restart(struct rig *rig, unsigned end)
+{
+	struct ports *ports = &rig->end[end].ports;
+	uint32_t instance = ports->instance + 2;
+
+	tagger_close(&ports->tagger);
+	memset(ports, 0, sizeof(*ports));
+	ports->instance = instance;
+	ports->next_tick = rig->now;
+	ports_configure(ports, &rig->end[end].tables, rig->now);
+	for (unsigned port = 0; port < rig->links; port++) {
+		ports_set_nic(ports, port, &rig->end[end].nics[port]->nic);
+		ports_set_interface(ports, port,
+				    &(struct port_interface){ .carrier = true, .mtu = MTU });
+	}
+}
+
 void rig_order(struct rig *rig, unsigned end, unsigned port, struct orders orders)
 {
 	rig->end[end].tables.port[port].orders = orders;
@@ -127,7 +156,9 @@ void rig_order(struct rig *rig, unsigned end, unsigned port, struct orders order
 	ports_review(&rig->end[end].ports, rig->now);
 }
 
-static void garble(struct rig *rig, uint8_t *body, uint32_t length)
+/* It is the neighbour that talks nonsense, so the stamp is good. */
+static void garble(struct rig *rig, struct ports *sender, unsigned port, uint8_t *body,
+		   uint32_t length)
 {
 	struct hello hello;
 	uint8_t noise[BULLETIN_SIZE];
@@ -140,6 +171,8 @@ static void garble(struct rig *rig, uint8_t *body, uint32_t length)
 			noise[i] = (uint8_t)random_next(&rig->random);
 	bulletin_read(&hello.bulletin, &(struct reader){ .at = noise, .left = sizeof(noise) });
 	hello_encode(&hello, body);
+	if (hello.stamped)
+		vetting_stamp(sender, &sender->port[port], body);
 }
 
 static void hear(struct rig *rig, struct ports *ports, unsigned number, struct nic_frame frame)
@@ -150,6 +183,20 @@ static void hear(struct rig *rig, struct ports *ports, unsigned number, struct n
 	envelope_parse(&envelope, frame.data, frame.length, 0);
 	if (!repair_hear_probe(ports, &ports->port[number], &envelope))
 		ports_hear(ports, number, &envelope, &hello, rig->now);
+}
+
+void rig_inject(struct rig *rig, unsigned end, unsigned port, struct nic_frame frame)
+{
+	struct ports *ports = &rig->end[end].ports;
+	struct mark_counts *counts = &rig->end[end].nics[port]->arrived;
+	uint8_t *body = frame.data + ETHERNET_HEADER;
+	unsigned ethertype = get16(body - 2), mark = frame_mark(ethertype, body);
+
+	counts->frames[mark % MARK_COLOURS] += mark != 0;
+	counts->full[mark % MARK_COLOURS] += (mark & MARK_FULL) != 0;
+	ports->stale |= link_alive(&ports->port[port].link);
+	if (ethertype == ETHERTYPE_HELLO)
+		hear(rig, ports, port, frame);
 }
 
 static bool gets_through(struct rig *rig, struct rig_wire *wire, uint32_t length)
@@ -174,6 +221,8 @@ static void carry(struct rig *rig, unsigned side, unsigned port, struct nic_fram
 		late >= TURN ? &rig->flight->due[(rig->now + late) / TURN % SKEW_TURNS][!side][port]
 			     : &far->nics[port]->arrived;
 
+	if (rig->tap && !is_data)
+		rig->tap(side, port, frame);
 	if (is_data && chance(rig, wire->refuse_ppm)) {
 		rig->end[side].nics[port]->nic.tx_refused++;
 		return;
@@ -190,7 +239,7 @@ static void carry(struct rig *rig, unsigned side, unsigned port, struct nic_fram
 	if (chance(rig, wire->corrupt_ppm))
 		frame.data[frame.length - 8] ^= 1;
 	if (wire->garble_bulletins)
-		garble(rig, body, frame.length - ETHERNET_HEADER);
+		garble(rig, &rig->end[side].ports, port, body, frame.length - ETHERNET_HEADER);
 	hear(rig, &far->ports, port, frame);
 }
 

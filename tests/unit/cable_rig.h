@@ -31,12 +31,20 @@ struct rig {
 	struct rig_end end[2];
 	struct rig_wire wire[2][RIG_LINKS_MAX]; /* by the end that sends */
 	struct rig_flight *flight;
+	/* Sees each hello and probe as it enters a cable. May be NULL. */
+	void (*tap)(unsigned end, unsigned port, struct nic_frame frame);
 };
 
+/* With an odd seed, the links have a key. */
 struct rig *rig_create(unsigned links, uint64_t spares, uint64_t seed);
 /* Harmless for NULL. */
 void rig_destroy(struct rig *rig);
 
 void rig_run(struct rig *rig, uint64_t duration);
 void rig_set_carrier(struct rig *rig, unsigned port, bool carrier);
+void rig_set_keys(struct rig *rig, unsigned end, const struct keyring *ring);
+/* That end's daemon starts anew, and its cables keep their carrier. */
+void rig_restart(struct rig *rig, unsigned end);
+/* A frame arrives at that end from somebody else. */
+void rig_inject(struct rig *rig, unsigned end, unsigned port, struct nic_frame frame);
 void rig_order(struct rig *rig, unsigned end, unsigned port, struct orders orders);

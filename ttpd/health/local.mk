@@ -3,6 +3,7 @@ libcommon_a_SOURCES += common/mark.h
 libnode_a_SOURCES += \
 	ttpd/link/bulletin.c ttpd/link/bulletin.h \
 	ttpd/link/damping.c ttpd/link/damping.h \
+	ttpd/link/freshness.c ttpd/link/freshness.h \
 	ttpd/link/health.c ttpd/link/health.h \
 	ttpd/link/ladder.c ttpd/link/ladder.h \
 	ttpd/link/link_probe.c ttpd/link/link_probe.h \
@@ -13,6 +14,8 @@ libnode_a_SOURCES += \
 	ttpd/link/policy.h \
 	ttpd/port/detours.c ttpd/port/detours.h \
 	ttpd/port/repair.c ttpd/port/repair.h \
+	ttpd/port/tagger.c ttpd/port/tagger.h \
+	ttpd/port/vetting.c ttpd/port/vetting.h \
 	ttpd/switch/requeue.c ttpd/switch/requeue.h
 
 ttpd_ttpd_SOURCES += \
@@ -27,3 +30,9 @@ TESTS += tests/unit/test_health
 tests_unit_test_health_SOURCES = \
 	tests/unit/cable_rig.c tests/unit/cable_rig.h tests/unit/test_health.c
 tests_unit_test_health_LDADD = $(NODE_TEST_LIBS) libnic.a $(BPF_LIBS) $(MNL_LIBS)
+
+check_PROGRAMS += tests/unit/test_forged_control
+TESTS += tests/unit/test_forged_control
+tests_unit_test_forged_control_SOURCES = \
+	tests/unit/cable_rig.c tests/unit/cable_rig.h tests/unit/test_forged_control.c
+tests_unit_test_forged_control_LDADD = $(tests_unit_test_health_LDADD)

@@ -228,7 +228,8 @@ bool health_hear(struct health *health, const struct link *link, const struct ho
 		news = true;
 	}
 	note_delay(health, bulletin->echo_us, now);
-	if (meter_hear(&health->meter, &bulletin->reading, host, &sample))
+	if (meter_hear(&health->meter, &bulletin->reading, host, &sample) &&
+	    !(link->guarded && sample.inflated && health->verdict.evidence.fault))
 		news |= take_sample(health, &sample, now);
 	if (!answered && health->meter.answered) {
 		health->pulser.owed = TRAINING_RUN;
@@ -243,13 +244,13 @@ bool health_hear(struct health *health, const struct link *link, const struct ho
 bool health_hear_probe(struct health *health, const struct link_probe *probe, bool intact)
 {
 	meter_probe_arrived(&health->meter, probe->mark, probe->length, intact);
-	if (health->intact_run >= TRAINING_RUN || !(probe->mark & MARK_FULL))
+	/* A damaged one ends the run by the gap that it leaves, which a forged one does not. */
+	if (health->intact_run >= TRAINING_RUN || !(probe->mark & MARK_FULL) || !intact)
 		return false;
-	if (!intact || probe->sequence != health->next_sequence)
+	if (probe->sequence != health->next_sequence)
 		health->intact_run = 0;
 	health->next_sequence = probe->sequence + 1;
-	health->intact_run += intact;
-	return health->intact_run == TRAINING_RUN;
+	return ++health->intact_run == TRAINING_RUN;
 }
 
 static uint32_t per_second(uint32_t frames, uint64_t duration)
@@ -329,6 +330,7 @@ struct link_probe health_next_probe(struct health *health, uint16_t length, bool
 	health->meter.open.full += full;
 	health->probes_in_epoch++;
 	health->pulser.sequence += full;
-	return (struct link_probe){ meter_mark(&health->meter) | (full ? MARK_FULL : 0),
-				    health->pulser.sequence, length };
+	return (struct link_probe){ .mark = meter_mark(&health->meter) | (full ? MARK_FULL : 0),
+				    .sequence = health->pulser.sequence,
+				    .length = length };
 }

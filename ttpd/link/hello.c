@@ -37,6 +37,10 @@ uint32_t hello_encode(const struct hello *hello, uint8_t *bytes)
 			  (uint8_t)(hello->detours.count * DETOUR_SIZE));
 		at = detour_list_write(at, &hello->detours);
 	}
+	if (hello->stamped) {
+		at = put8(put8(at, HELLO_OPTION_STAMP), STAMP_SIZE);
+		at = (uint8_t *)memset(at, 0, STAMP_SIZE) + STAMP_SIZE;
+	}
 
 	uint32_t length = (uint32_t)(at - bytes);
 
@@ -62,6 +66,7 @@ static void read_options(struct hello *hello, struct reader *reader)
 
 		if (reader->failed)
 			return;
+		hello->stamped = option == HELLO_OPTION_STAMP && length == STAMP_SIZE;
 		if (option == HELLO_OPTION_NODE)
 			hello_copy_name(hello->node, value, length);
 		else if (option == HELLO_OPTION_PORT)

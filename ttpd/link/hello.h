@@ -13,14 +13,16 @@
 #include <stdint.h>
 
 #include "ttpd/link/bulletin.h"
+#include "ttpd/link/freshness.h"
 
 #define HELLO_MAGIC	    0x54545048
 #define HELLO_OFFSET_LENGTH 6
 #define HELLO_CRC_SIZE	    4
 #define HELLO_VERSION	    1
 #define HELLO_NAME_MAX	    64
-#define HELLO_SIZE_MAX \
-	(28 + 2 * (2 + HELLO_NAME_MAX) + 2 + BULLETIN_SIZE + 2 + DETOURS_MAX * DETOUR_SIZE)
+#define HELLO_SIZE_MAX                                                                           \
+	(28 + 2 * (2 + HELLO_NAME_MAX) + 2 + BULLETIN_SIZE + 2 + DETOURS_MAX * DETOUR_SIZE + 2 + \
+	 STAMP_SIZE)
 
 enum hello_type {
 	HELLO_LINK = 1, /* to the far end of the cable */
@@ -39,6 +41,7 @@ enum hello_option {
 	HELLO_OPTION_PORT,
 	HELLO_OPTION_BULLETIN,
 	HELLO_OPTION_DETOURS,
+	HELLO_OPTION_STAMP, /* only as the last */
 };
 
 struct hello {
@@ -49,6 +52,7 @@ struct hello {
 	uint16_t mtu;
 	uint16_t interval_ms; /* the time to allow for each hello */
 	char node[HELLO_NAME_MAX + 1], port[HELLO_NAME_MAX + 1]; /* printable ASCII; may be empty */
+	bool stamped; /* it ends with a stamp, or with room for one */
 	bool has_bulletin;
 	struct bulletin bulletin;
 	struct detour_list detours;

@@ -15,16 +15,23 @@
 #define STALL_MARGIN	 8
 #define PATIENCE_MAX_MS	 3000
 #define PATIENCE_FADE_MS 20000
+/* For the way there and back, and a neighbour that is busy. */
+#define ECHO_SLACK_MS 200
 
 static void forget_neighbour(struct link *link)
 {
 	link->heard = false;
 	link->neighbour = (struct hello){ 0 };
-	link->missed = 0;
+	link->missed = link->ticks_without_hello = 0;
+	link->muted = false;
 }
 
 void link_configure(struct link *link, const struct link_plan *plan, uint32_t instance)
 {
+	/* A port in no link believes any hello. */
+	if (link->guarded && link->plan.expect == EXPECT_NOTHING)
+		forget_neighbour(link);
+	link->muted &= link->guarded;
 	link->plan = *plan;
 	link->instance = instance;
 	link->hello_wanted = true;
@@ -36,7 +43,7 @@ void link_set_carrier(struct link *link, bool carrier)
 		return;
 	link->carrier = carrier;
 	link->hello_wanted = true;
-	link->extra_hellos = link->hurried_hellos = 0;
+	link->extra_hellos = link->hurried_hellos = link->claim.life_ms = 0;
 	forget_neighbour(link);
 }
 
@@ -49,31 +56,67 @@ static bool same_news(const struct hello *a, const struct hello *b)
 
 bool link_hear(struct link *link, const struct hello *hello)
 {
-	bool news = !link->heard || !same_news(&link->neighbour, hello);
+	bool news = !link->heard || link->muted || !same_news(&link->neighbour, hello);
 
 	if (hello->instance != link->neighbour.instance || hello->heard_instance != link->instance)
 		link->hello_wanted |= news;
 	link->heard = true;
 	link->neighbour = *hello;
+	link->muted = false;
+	link->ticks_without_hello = link->claim.life_ms = 0;
 	return link_alive(link) || news;
 }
 
+static uint64_t silence_ms(const struct link *link, const struct hello *hello)
+{
+	return (uint64_t)link->plan.misses * MAX(link->plan.hello_ms, hello->interval_ms);
+}
+
+/* An overloaded port loses hellos, so other frames count. Anybody can send those, so not for long.
+ */
 static bool is_silent(const struct link *link)
 {
-	unsigned interval = MAX(link->plan.hello_ms, link->neighbour.interval_ms);
+	uint64_t limit = silence_ms(link, &link->neighbour), tick = link->plan.hello_ms;
 
-	return link->heard && (uint64_t)link->missed * link->plan.hello_ms >=
-				      (uint64_t)link->plan.misses * interval;
+	return link->heard &&
+	       (link->missed * tick >= limit ||
+		(link->guarded && link->ticks_without_hello * tick > limit + LINK_GRACE_MS));
 }
 
 /* A node without a slice has no id yet, and a standalone one has no name. */
+bool link_is_stranger(const struct link *link, const struct hello *hello)
+{
+	return (hello->id && hello->id != link->plan.id) ||
+	       (hello->node[0] && strcmp(hello->node, link->plan.node) != 0) ||
+	       strcmp(hello->port, link->plan.port) != 0;
+}
+
 static bool is_stranger(const struct link *link)
 {
-	const struct hello *neighbour = &link->neighbour;
+	return link_is_stranger(link, &link->neighbour);
+}
 
-	return (neighbour->id && neighbour->id != link->plan.id) ||
-	       (neighbour->node[0] && strcmp(neighbour->node, link->plan.node) != 0) ||
-	       strcmp(neighbour->port, link->plan.port) != 0;
+unsigned link_echo_ms(const struct link *link, const struct hello *hello)
+{
+	unsigned more = link_condition(link) == LINK_UP ? LINK_GRACE_MS : 0;
+
+	return (unsigned)MIN(silence_ms(link, hello) + link->plan.hello_ms + ECHO_SLACK_MS + more,
+			     UINT32_MAX);
+}
+
+bool link_note_claim(struct link *link, const struct hello *hello, bool tagged)
+{
+	struct claim *claim = &link->claim;
+
+	if ((link->heard && !is_silent(link)) || (claim->life_ms && claim->tagged && !tagged))
+		return false;
+
+	bool news = !claim->life_ms || claim->tagged != tagged || !same_news(&claim->hello, hello);
+
+	claim->life_ms = link->plan.misses * MAX(link->plan.hello_ms, LONELY_MS);
+	claim->tagged = tagged;
+	claim->hello = *hello;
+	return news;
 }
 
 static unsigned interval_ms(const struct link *link)
@@ -95,6 +138,9 @@ void link_tick(struct link *link, uint64_t late_ms)
 	link->alive = false;
 	link->extra_hellos = link->hurried_hellos = 0;
 	link->ticks_since_hello++;
+	link->ticks_without_hello += link->heard;
+	link->claim.life_ms -= MIN(link->claim.life_ms, link->plan.hello_ms);
+	link->muted = link->guarded && is_silent(link);
 	if (!is_silent(link))
 		return;
 	/* The right neighbour is remembered for good, so that its link stays a last resort. */

@@ -11,6 +11,8 @@
 
 #define HELLO_MS_DEFAULT 100
 #define MISSES_DEFAULT	 3
+/* How much longer a guarded link lives without hellos, while other frames come. */
+#define LINK_GRACE_MS 3000
 
 enum link_expectation {
 	EXPECT_NOTHING,	  /* in no link of the fabric: it only looks around */
@@ -38,7 +40,18 @@ enum link_condition {
 	LINK_MISWIRED,
 };
 
+/* What a hello has said that could not be believed. It is only ever shown. */
+struct claim {
+	unsigned life_ms; /* 0: there is none */
+	bool tagged;	  /* a node of this fabric made it, at some time and on some cable */
+	struct hello hello;
+};
+
 struct link {
+	bool guarded; /* only hellos that were proven genuine and new reach link_hear() */
+	bool muted;   /* it is guarded and silent, so that only such a hello is a sign of life */
+	unsigned ticks_without_hello;
+	struct claim claim;
 	bool paused; /* its port is being opened again, which is no fault of the cable */
 	struct link_plan plan;
 	uint32_t instance; /* our own */
@@ -64,11 +77,20 @@ bool link_hear(struct link *link, const struct hello *hello);
 /* Call every `hello_ms`, after reading the frames that wait, and say how late the call is. */
 void link_tick(struct link *link, uint64_t late_ms);
 
+/* Whether it names another node or port than the plan does. */
+bool link_is_stranger(const struct link *link, const struct hello *hello);
+/* How old the echo in this hello may be, if the neighbour hears us. */
+unsigned link_echo_ms(const struct link *link, const struct hello *hello);
+/* Keeps a refused hello, unless the real neighbour is there. Returns whether that is news. */
+bool link_note_claim(struct link *link, const struct hello *hello, bool tagged);
+
 /* Any frame is a sign of life. Returns whether that may have changed the condition. */
 static inline bool link_alive(struct link *link)
 {
 	bool was_silent = link->heard && link->missed >= link->plan.misses;
 
+	if (link->muted)
+		return false;
 	link->alive = true;
 	link->missed = 0;
 	return was_silent;

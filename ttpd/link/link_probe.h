@@ -1,8 +1,8 @@
 /*
  * A link probe: a frame that exists only to be counted and checked. It starts as a hello does.
  *
- *    0 "TTPH"   4 version   5 type   6 length (2)   8 zero   9 mark   10 sequence (2)
- *   12 a pattern, and last the CRC32C of all before it (4).
+ *    0 "TTPH"   4 version   5 type   6 length (2)   8 flags   9 mark   10 sequence (2)
+ *   12 a pattern, a stamp if flag 1 is set, and last the CRC32C of all before it (4).
  */
 #pragma once
 
@@ -10,10 +10,13 @@
 #include <stdint.h>
 
 #define LINK_PROBE_MIN 50
+/* The least that has room for a stamp. */
+#define LINK_PROBE_STAMPED 60
 
 struct link_probe {
 	uint8_t mark;
 	uint16_t sequence, length;
+	bool stamped;
 };
 
 void link_probe_encode(const struct link_probe *probe, uint8_t *bytes);

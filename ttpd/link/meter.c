@@ -33,11 +33,12 @@ const struct epoch *meter_tick(struct meter *meter, uint32_t tx_refused, uint64_
 void meter_probe_arrived(struct meter *meter, uint8_t mark, uint16_t length, bool intact)
 {
 	unsigned colour = mark % MARK_COLOURS;
+	bool full = mark & MARK_SET && mark & MARK_FULL;
 
 	if (intact)
 		meter->arriving[colour].longest = MAX(meter->arriving[colour].longest, length);
-	else if (mark & MARK_FULL)
-		meter->arriving[colour].damaged++;
+	meter->arriving[colour].intact += full && intact;
+	meter->arriving[colour].damaged += full && !intact;
 }
 
 bool meter_is_new_session(const struct meter *meter, const struct reading *reading)
@@ -49,7 +50,8 @@ static void start_colour(struct meter *meter, unsigned colour, const struct host
 {
 	meter->counted.frames[colour] = host->tally.frames[colour];
 	meter->counted.full[colour] = host->tally.full[colour];
-	meter->arriving[colour].damaged = meter->arriving[colour].longest = 0;
+	meter->arriving[colour].intact = meter->arriving[colour].damaged = 0;
+	meter->arriving[colour].longest = 0;
 	meter->arriving[colour].overruns_before = host->rx_overruns;
 }
 
@@ -73,6 +75,11 @@ static void follow(struct meter *meter, const struct reading *reading,
 			.excused = host->rx_overruns - meter->arriving[colour].overruns_before,
 			.longest = meter->arriving[colour].longest,
 		};
+		/* XDP counts ahead of the ring, so a stream of forged probes makes the two differ.
+		 */
+		own->receipt.damaged = MIN(
+			own->receipt.damaged,
+			own->receipt.full - MIN(own->receipt.full, meter->arriving[colour].intact));
 		/* The first epoch was under way before we counted. */
 		own->has_receipt = meter->epochs_heard > SETTLING_EPOCHS;
 		meter->epochs_heard += !own->has_receipt;
@@ -98,13 +105,17 @@ bool meter_hear(struct meter *meter, const struct reading *reading, const struct
 	/* Nobody knows the colour of what a host has dropped, so the cable gets the benefit. */
 	uint64_t explained = (uint64_t)receipt->frames + receipt->excused +
 			     (uint32_t)(host->tx_refused - sent->refused_before);
+	/* Anybody can send damaged probes. They count only as far as intact ones are missing. */
+	uint32_t damaged = MIN(receipt->damaged, receipt->full);
+	uint32_t intact = MIN(receipt->full - damaged, sent->full);
 
 	*sample = (struct sample){
 		.sent = *sent,
 		.lost = sent->frames > explained ? (uint32_t)(sent->frames - explained) : 0,
 		.full_arrived = MIN(receipt->full, sent->full),
-		.damaged = MIN(receipt->damaged, MIN(receipt->full, sent->full)),
+		.damaged = MIN(damaged, sent->full - intact),
 		.longest = receipt->longest,
+		.inflated = receipt->frames > sent->frames,
 	};
 	uint32_t doubtful = MIN(sample->lost, sent->unwatched);
 

@@ -52,6 +52,7 @@ struct sample {
 	uint32_t lost;
 	uint32_t full_arrived, damaged;
 	uint16_t longest;
+	bool inflated; /* more arrived than was sent, so losses may have been covered up */
 };
 
 struct meter {
@@ -64,7 +65,7 @@ struct meter {
 	unsigned epochs_heard; /* in the neighbour's session */
 	struct mark_counts counted;
 	struct {
-		uint32_t damaged, overruns_before;
+		uint32_t intact, damaged, overruns_before; /* the first two are full probes */
 		uint16_t longest;
 	} arriving[MARK_COLOURS];
 };

@@ -11,6 +11,7 @@ libnode_a_SOURCES += \
 	ttpd/mesh/watch.c ttpd/mesh/watch.h
 
 ttpd_ttpd_SOURCES += \
+	ttpd/mesh/credence.c ttpd/mesh/credence.h \
 	ttpd/mesh/scout.c ttpd/mesh/scout.h \
 	ttpd/mesh/survey.c ttpd/mesh/survey.h \
 	ttpd/pod_reset.c ttpd/pod_reset.h

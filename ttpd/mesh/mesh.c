@@ -140,13 +140,22 @@ static int port_with_index(const struct mesh *mesh, uint16_t index)
 	return -1;
 }
 
+struct pair *mesh_pair_of(struct mesh *mesh, const struct message *message, unsigned *port)
+{
+	const struct probe *probe = &message->probe;
+	int own = probe->to_id == mesh->settings.id ? port_with_index(mesh, probe->to_index) : -1;
+
+	*port = (unsigned)MAX(own, 0);
+	return own < 0 ? NULL : watch_find(&mesh->watch[own], message->id, probe->from_index);
+}
+
 void mesh_hear(struct mesh *mesh, unsigned arrival, const struct message *message,
 	       enum passage passage, uint64_t now)
 {
 	const struct probe *probe = &message->probe;
-	int own = probe->to_id == mesh->settings.id ? port_with_index(mesh, probe->to_index) : -1;
-	struct watch *watch = &mesh->watch[MAX(own, 0)];
-	struct pair *pair = own < 0 ? NULL : watch_find(watch, message->id, probe->from_index);
+	unsigned own;
+	struct pair *pair = mesh_pair_of(mesh, message, &own);
+	struct watch *watch = &mesh->watch[own];
 
 	if (!pair)
 		return;
@@ -154,10 +163,10 @@ void mesh_hear(struct mesh *mesh, unsigned arrival, const struct message *messag
 		pair->by_partner =
 			(struct next_hop){ .known = passage == PASSAGE_UDP, .mac = probe->mac };
 	/* A neighbour will learn the right MAC, but a router picks whichever port it likes. */
-	if ((unsigned)own != arrival && passage != PASSAGE_ROUTED)
+	if (own != arrival && passage != PASSAGE_ROUTED)
 		return;
-	mesh->news |= !pair->far_instance || pair->astray != ((unsigned)own != arrival);
-	pair->astray = (unsigned)own != arrival;
+	mesh->news |= !pair->far_instance || pair->astray != (own != arrival);
+	pair->astray = own != arrival;
 	pair_hear(pair, message, pair_sees_gap(pair, message) && has_overrun(mesh, arrival, now),
 		  now);
 	mesh->changed |= watch_heard(watch, pair);

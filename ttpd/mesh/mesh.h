@@ -63,6 +63,8 @@ void mesh_set_carrier(struct mesh *mesh, unsigned port, bool carrier);
 /* Forgets all that is known of the port, and trains it again. */
 void mesh_reset(struct mesh *mesh, unsigned port);
 
+/* The pair that a probe belongs to, and its port; or NULL. */
+struct pair *mesh_pair_of(struct mesh *mesh, const struct message *message, unsigned *port);
 /* Ignores a probe that belongs to none of our pairs. */
 void mesh_hear(struct mesh *mesh, unsigned arrival, const struct message *message,
 	       enum passage passage, uint64_t now);

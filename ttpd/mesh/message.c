@@ -7,6 +7,8 @@
 
 #define VERSION	      1
 #define OFFSET_LENGTH 6
+#define OFFSET_FLAGS  11
+#define FLAG_STAMPED  0x01
 #define HEADER_SIZE   16
 #define CRC_SIZE      4
 #define ENTRY_SIZE    21
@@ -14,7 +16,8 @@
 #define ENTRY_HAS_STAND_IN 0x01
 #define ENTRY_DELIVERS	   0x02
 
-_Static_assert(HEADER_SIZE + 5 + NOTICE_ENTRIES_MAX * ENTRY_SIZE + CRC_SIZE <= MESSAGE_SIZE_MAX,
+_Static_assert(HEADER_SIZE + 5 + NOTICE_ENTRIES_MAX * ENTRY_SIZE + STAMP_SIZE + CRC_SIZE <=
+		       MESSAGE_SIZE_MAX,
 	       "a full notice must fit");
 
 static uint32_t checksum(const uint8_t *bytes, size_t length)
@@ -65,24 +68,36 @@ static uint8_t *pad(uint8_t *at, const uint8_t *end, uint64_t seed)
 	return at;
 }
 
-uint32_t message_encode(const struct message *message, uint8_t *bytes, uint32_t size)
+static uint32_t encode(const struct message *message, uint8_t *bytes, uint32_t size, uint32_t room)
 {
+	uint32_t tail = room + CRC_SIZE;
 	uint8_t *at = put16(put8(put8(put32(bytes, MESSAGE_MAGIC), VERSION), message->type), 0);
 
-	at = put32(put8(put24(at, message->id), 0), message->instance);
+	at = put32(put8(put24(at, message->id), room ? FLAG_STAMPED : 0), message->instance);
 	if (message->type == MESSAGE_PROBE)
-		at = pad(put_probe(at, &message->probe), bytes + MAX(size, CRC_SIZE) - CRC_SIZE,
+		at = pad(put_probe(at, &message->probe), bytes + MAX(size, tail) - tail,
 			 message->probe.large);
 	else if (message->type == MESSAGE_NOTICE)
 		at = put_notice(at, &message->notice);
-	else
+	else if (message->type == MESSAGE_HINT)
 		at = put8(at, message->hint);
+	at = (uint8_t *)memset(at, 0, room) + room;
 
 	uint32_t length = (uint32_t)(at - bytes);
 
 	put16(bytes + OFFSET_LENGTH, (uint16_t)(length + CRC_SIZE));
 	put32(at, checksum(bytes, length));
 	return length + CRC_SIZE;
+}
+
+uint32_t message_encode(const struct message *message, uint8_t *bytes, uint32_t size)
+{
+	return encode(message, bytes, size, 0);
+}
+
+uint32_t message_encode_for_stamp(const struct message *message, uint8_t *bytes, uint32_t size)
+{
+	return encode(message, bytes, size, STAMP_SIZE);
 }
 
 static struct mac read_mac(struct reader *reader)
@@ -155,6 +170,8 @@ int message_decode(struct message *message, const uint8_t *bytes, size_t length)
 	struct reader reader = { .at = bytes + HEADER_SIZE,
 				 .left = claimed - HEADER_SIZE - CRC_SIZE };
 
+	message->stamped = bytes[OFFSET_FLAGS] & FLAG_STAMPED && reader.left >= STAMP_SIZE;
+	reader.left -= message->stamped ? STAMP_SIZE : 0;
 	message->type = bytes[5];
 	message->id = get24(bytes + 8);
 	message->instance = get32(bytes + 12);
@@ -162,7 +179,7 @@ int message_decode(struct message *message, const uint8_t *bytes, size_t length)
 		read_probe(&message->probe, &reader);
 	else if (message->type == MESSAGE_NOTICE)
 		read_notice(&message->notice, &reader);
-	else
+	else if (message->type == MESSAGE_HINT)
 		message->hint = read8(&reader) ? DIRECTION_RX : DIRECTION_TX;
 	return reader.failed || !message->id || !message->instance ? -EBADMSG : 0;
 }

@@ -5,16 +5,18 @@
 #pragma once
 
 #include "ttpd/address.h"
+#include "ttpd/link/freshness.h"
 
 #define MESSAGE_MAGIC	   0x54545048
 #define NOTICE_ENTRIES_MAX 17
 /* Of any message that is not padded. */
-#define MESSAGE_SIZE_MAX 384
+#define MESSAGE_SIZE_MAX (384 + STAMP_SIZE)
 
 enum message_type {
 	MESSAGE_PROBE = 4,
-	MESSAGE_HINT,	/* frames were lost or damaged: look at the port that this arrives on */
-	MESSAGE_NOTICE, /* these ports of mine want no data */
+	MESSAGE_HINT,	   /* frames were lost or damaged: look at the port that this arrives on */
+	MESSAGE_NOTICE,	   /* these ports of mine want no data */
+	MESSAGE_CHALLENGE, /* send me your notice, with an echo of this one's stamp */
 };
 
 enum direction {
@@ -81,6 +83,7 @@ struct message {
 	enum message_type type;
 	uint32_t id;
 	uint32_t instance; /* never 0; in a probe the pair's, and else the node's */
+	bool stamped;	   /* set by the decoder */
 	union {
 		struct probe probe;
 		enum direction hint;
@@ -92,10 +95,12 @@ struct message {
 static inline bool message_is_ours(const uint8_t *bytes, size_t length)
 {
 	return length > 5 && get32(bytes) == MESSAGE_MAGIC && bytes[5] >= MESSAGE_PROBE &&
-	       bytes[5] <= MESSAGE_NOTICE;
+	       bytes[5] <= MESSAGE_CHALLENGE;
 }
 
 /* Pads it to `size` if that is more than it needs, and returns its length. */
 uint32_t message_encode(const struct message *message, uint8_t *bytes, uint32_t size);
+/* The same, with room for a stamp. */
+uint32_t message_encode_for_stamp(const struct message *message, uint8_t *bytes, uint32_t size);
 /* Returns 0, -EPROTONOSUPPORT for another version, or -EBADMSG. */
 int message_decode(struct message *message, const uint8_t *bytes, size_t length);

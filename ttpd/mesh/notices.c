@@ -51,7 +51,9 @@ bool notices_hear(struct notices *notices, const struct message *message, uint64
 	bool changed = !known || !notice_equal(notice, &message->notice);
 
 	notices->count += (message->notice.count > 0) - (notice->count > 0);
-	*holder = (struct notice_holder){ message->id, message->instance, now };
+	*holder = (struct notice_holder){ .id = message->id,
+					  .instance = message->instance,
+					  .heard_at = now };
 	notice->serial = message->notice.serial;
 	notice->count = message->notice.count;
 	memcpy(notice->entries, message->notice.entries,
@@ -71,6 +73,13 @@ bool notices_expire(struct notices *notices, uint64_t now)
 		notices->holders[at] = (struct notice_holder){ 0 };
 	}
 	return notices->count != before;
+}
+
+struct notice_holder *notices_holder(struct notices *notices, uint32_t id)
+{
+	struct notice_holder *holder = &notices->holders[place_of(notices, id)];
+
+	return holder->id == id ? holder : NULL;
 }
 
 static const struct notice *notice_of(const struct notices *notices, uint32_t id)

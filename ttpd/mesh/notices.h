@@ -16,6 +16,7 @@ struct notices {
 	struct notice_holder {
 		uint32_t id, instance;
 		uint64_t heard_at;
+		struct nonce last; /* of the notice, if it had a stamp */
 	} holders[NOTICE_SETS * NOTICE_SET_SIZE];
 	struct notice notices[NOTICE_SETS * NOTICE_SET_SIZE];
 };
@@ -29,6 +30,9 @@ enum welcome {
 /* Each returns whether any way may have changed. */
 bool notices_hear(struct notices *notices, const struct message *message, uint64_t now);
 bool notices_expire(struct notices *notices, uint64_t now);
+
+/* NULL if the node is not remembered. */
+struct notice_holder *notices_holder(struct notices *notices, uint32_t id);
 
 /* For the MAC of another node's port. Changes it if another port stands in for that one. */
 enum welcome notices_redirect(const struct notices *notices, struct mac *mac);

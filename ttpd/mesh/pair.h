@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "ttpd/link/freshness.h"
 #include "ttpd/mesh/plan.h"
 #include "ttpd/mesh/tally.h"
 
@@ -47,6 +48,9 @@ struct pair {
 	struct tally mark[DIRECTION_COUNT];   /* as it was when the present inquiry began */
 	uint64_t known_lost[DIRECTION_COUNT]; /* at the last review */
 	bool unexplained[DIRECTION_COUNT];    /* losses that no inquiry has looked into */
+
+	struct freshness freshness;
+	uint32_t alleged_damage; /* since its last genuine probe */
 
 	struct delay delay;
 	uint32_t echo_offset_us, round_trip_us, least_round_trip_us;

@@ -4,6 +4,7 @@
 
 #include "ttpd/crew/meeting.h"
 #include "ttpd/crew/post.h"
+#include "ttpd/mesh/credence.h"
 
 #define HINT_INTERVAL	(50 * MSEC)
 #define EXPIRY_INTERVAL (1 * SEC)
@@ -45,14 +46,21 @@ static struct envelope udp_envelope(const struct datapath *datapath, const struc
 }
 
 static void send_message(struct datapath *datapath, unsigned number, struct envelope *envelope,
-			 const struct message *message, uint32_t size)
+			 const struct message *message, uint32_t size,
+			 const struct nonce *challenge)
 {
 	struct port *port = &datapath->ports.port[number];
+	struct pair *pair = message->type != MESSAGE_PROBE
+				    ? NULL
+				    : watch_find(&datapath->scout.mesh.watch[number],
+						 message->probe.to_id, message->probe.to_index);
 	uint8_t bytes[NIC_MTU_MAX];
 
 	if (!can_send(port))
 		return;
-	port_send_copy(port, envelope, bytes, message_encode(message, bytes, size), datapath->now);
+	port_send_copy(port, envelope, bytes,
+		       credence_encode(datapath, message, pair, challenge, bytes, size),
+		       datapath->now);
 	port->counters[PORT_HELLOS_SENT]++;
 }
 
@@ -84,7 +92,7 @@ static void send_probe(struct mesh *mesh, unsigned number, const struct pair *pa
 	message->probe.flags |= PROBE_HAS_MTU;
 	message->probe.mtu = (uint16_t)MIN(port->nic->mtu, mesh->settings.mtu);
 	send_message(datapath, number, &envelope, message,
-		     message->probe.flags & PROBE_LARGE ? size : 0);
+		     message->probe.flags & PROBE_LARGE ? size : 0, NULL);
 }
 
 static struct port_traffic traffic(struct mesh *mesh, unsigned number)
@@ -205,7 +213,7 @@ static void broadcast_notice(struct datapath *datapath)
 	for_each_bit(number, datapath->ports.tables->mesh.ports) {
 		struct envelope envelope = raw_envelope(&datapath->ports.port[number], broadcast);
 
-		send_message(datapath, (unsigned)number, &envelope, &message, 0);
+		send_message(datapath, (unsigned)number, &envelope, &message, 0, NULL);
 	}
 }
 
@@ -214,8 +222,10 @@ void scout_run(struct datapath *datapath)
 	struct scout *scout = &datapath->scout;
 	uint64_t now = datapath->now;
 
-	if (now >= scout->mesh.deadline)
+	if (now >= scout->mesh.deadline) {
+		credence_tick(scout, now);
 		mesh_run(&scout->mesh, now);
+	}
 	if (herald_broadcasts(&scout->herald, now))
 		broadcast_notice(datapath);
 	if (scout->notices.count && now >= scout->next_expiry) {
@@ -257,7 +267,7 @@ void scout_reply(struct datapath *datapath, uint32_t peer, uint8_t path)
 	struct message message = own_notice(datapath);
 
 	if (port < PORTS_MAX)
-		send_message(datapath, port, &envelope, &message, 0);
+		send_message(datapath, port, &envelope, &message, 0, NULL);
 }
 
 void scout_suspect(struct datapath *datapath, unsigned port, enum direction own,
@@ -279,7 +289,7 @@ void scout_suspect(struct datapath *datapath, unsigned port, enum direction own,
 		return;
 	}
 	mesh_suspect(&scout->mesh, port, own);
-	send_message(datapath, port, to_far_port, &hint, 0);
+	send_message(datapath, port, to_far_port, &hint, 0, NULL);
 }
 
 void scout_lost(struct datapath *datapath, uint32_t peer, uint8_t path)
@@ -294,30 +304,38 @@ void scout_lost(struct datapath *datapath, uint32_t peer, uint8_t path)
 		scout_suspect(datapath, port, DIRECTION_TX, &envelope);
 }
 
+static struct envelope envelope_back(const struct datapath *datapath, unsigned in,
+				     const struct envelope *envelope)
+{
+	if (envelope->kind != ENVELOPE_UDP)
+		return raw_envelope(&datapath->ports.port[in], envelope->from_mac);
+	return udp_envelope(datapath, &(struct way){ (uint8_t)in, envelope->from_mac },
+			    tables_id_at(datapath->ports.tables, &envelope->from_ip),
+			    &envelope->from_ip, envelope->path);
+}
+
 void scout_damaged(struct datapath *datapath, unsigned in, const struct envelope *envelope)
 {
 	if (!(datapath->scout.mesh.ports & port_bit(in)))
 		return;
 
-	struct envelope back = raw_envelope(&datapath->ports.port[in], envelope->from_mac);
+	struct envelope back = envelope_back(datapath, in, envelope);
 
-	if (envelope->kind == ENVELOPE_UDP)
-		back = udp_envelope(datapath, &(struct way){ (uint8_t)in, envelope->from_mac },
-				    tables_id_at(datapath->ports.tables, &envelope->from_ip),
-				    &envelope->from_ip, envelope->path);
 	scout_suspect(datapath, in, DIRECTION_RX, &back);
 }
 
 /* Nothing in a damaged probe can be believed, but its envelope still says whose it was. */
-static void charge_damage(struct watch *watch, const struct envelope *envelope)
+static void charge_damage(struct datapath *datapath, unsigned in, const struct envelope *envelope)
 {
+	struct watch *watch = &datapath->scout.mesh.watch[in];
+
 	for (struct pair *pair = watch->pairs; pair < watch->pairs + watch->count; pair++) {
 		struct mac mac = mac_of_port(pair->partner.id, pair->partner.index);
 
 		if (envelope->kind == ENVELOPE_UDP
 			    ? ip_compare(&envelope->from_ip, &pair->partner.address) == 0
 			    : mac_equal(&envelope->from_mac, &mac)) {
-			pair->tally[DIRECTION_RX].damaged++;
+			credence_charge_damage(datapath, pair);
 			return;
 		}
 	}
@@ -343,44 +361,119 @@ static bool is_genuine(const struct datapath *datapath, const struct envelope *e
 	       tables_id_at(datapath->ports.tables, &envelope->from_ip) == message->id;
 }
 
-static void hear_probe(struct datapath *datapath, unsigned in, const struct envelope *envelope,
-		       const struct message *message)
+/* A message that is addressed to one of our ports. */
+struct arrival {
+	unsigned in;
+	const struct envelope *envelope;
+	struct message message;
+	bool tagged; /* `stamp` is valid */
+	struct stamp stamp;
+};
+
+/* Until the links' ring is strict, what fails its proof is believed all the same. */
+static bool is_refused(const struct datapath *datapath, enum port_counter verdict)
+{
+	return verdict != PORT_ACCEPT && datapath->ports.tables->link_keys.strict;
+}
+
+static enum port_counter hear_probe(struct datapath *datapath, struct arrival *arrival)
 {
 	struct scout *scout = &datapath->scout;
+	struct message *message = &arrival->message;
 	enum passage passage = PASSAGE_RAW;
+	unsigned port;
+	struct pair *pair = mesh_pair_of(&scout->mesh, message, &port);
 
-	if (envelope->kind == ENVELOPE_UDP)
-		passage = mac_equal(&envelope->from_mac, &message->probe.mac) ? PASSAGE_UDP
-									      : PASSAGE_ROUTED;
-	mesh_hear(&scout->mesh, in, message, passage, datapath->now);
+	if (arrival->envelope->kind == ENVELOPE_UDP)
+		passage = mac_equal(&arrival->envelope->from_mac, &message->probe.mac)
+				  ? PASSAGE_UDP
+				  : PASSAGE_ROUTED;
+	if (pair && arrival->tagged) {
+		/* A switch that floods brings a copy to the wrong port, perhaps first. */
+		bool counts = port == arrival->in || passage == PASSAGE_ROUTED;
+		enum port_counter verdict =
+			credence_judge_probe(datapath, pair, message, &arrival->stamp, counts);
+
+		if (is_refused(datapath, verdict))
+			return verdict;
+	}
+	mesh_hear(&scout->mesh, arrival->in, message, passage, datapath->now);
 	scout->deadline = scout->mesh.changed ? 0 : MIN(scout->deadline, scout->mesh.deadline);
+	return PORT_ACCEPT;
+}
+
+static void send_back(struct datapath *datapath, const struct arrival *arrival,
+		      enum message_type type)
+{
+	struct envelope back = envelope_back(datapath, arrival->in, arrival->envelope);
+	struct message message = own_notice(datapath);
+
+	message.type = type;
+	if (credence_may_send(datapath))
+		send_message(datapath, arrival->in, &back, &message, 0, &arrival->stamp.own);
+}
+
+static enum port_counter hear_notice(struct datapath *datapath, const struct arrival *arrival)
+{
+	struct scout *scout = &datapath->scout;
+	const struct message *message = &arrival->message;
+	struct credence_verdict verdict = { .counter = PORT_CONTROL_UNTAGGED };
+
+	if (arrival->tagged)
+		verdict = credence_judge_notice(datapath, message, &arrival->stamp);
+	if (is_refused(datapath, verdict.counter)) {
+		if (verdict.challenge)
+			send_back(datapath, arrival, MESSAGE_CHALLENGE);
+		return verdict.counter;
+	}
+	if (notices_hear(&scout->notices, message, datapath->now)) {
+		scout->rerouted = true;
+		scout->deadline = 0;
+	}
+
+	struct notice_holder *holder = notices_holder(&scout->notices, message->id);
+
+	if (holder && verdict.counter == PORT_ACCEPT)
+		holder->last = arrival->stamp.own;
+	return PORT_ACCEPT;
+}
+
+static enum port_counter hear_message(struct datapath *datapath, struct arrival *arrival)
+{
+	const struct message *message = &arrival->message;
+	enum port_counter verdict =
+		tagger_read(&datapath->ports.tagger, &datapath->ports.tables->link_keys,
+			    arrival->envelope->packet, message->stamped, &arrival->stamp);
+
+	if (is_refused(datapath, verdict))
+		return verdict;
+	arrival->tagged = verdict == PORT_ACCEPT;
+	if (message->type == MESSAGE_PROBE)
+		return hear_probe(datapath, arrival);
+	if (message->type == MESSAGE_HINT)
+		mesh_suspect(&datapath->scout.mesh, arrival->in, message->hint);
+	else if (message->type == MESSAGE_CHALLENGE && arrival->tagged)
+		send_back(datapath, arrival, MESSAGE_NOTICE);
+	else if (message->type == MESSAGE_NOTICE && message->id != datapath->ports.tables->id)
+		return hear_notice(datapath, arrival);
+	return PORT_ACCEPT;
 }
 
 enum port_counter scout_hear(struct datapath *datapath, unsigned in,
 			     const struct envelope *envelope)
 {
-	struct scout *scout = &datapath->scout;
-	struct message message;
+	struct arrival arrival = { .in = in, .envelope = envelope };
 	bool ours = is_meshed(datapath, in) && is_addressed_here(datapath, in, envelope);
-	int err = message_decode(&message, envelope->packet, envelope->length);
+	int err = message_decode(&arrival.message, envelope->packet, envelope->length);
 
 	if (err == -EBADMSG && ours)
-		charge_damage(&scout->mesh.watch[in], envelope);
+		charge_damage(datapath, in, envelope);
 	if (err)
 		return err == -EBADMSG ? PORT_DROP_HELLO : PORT_DROP_HELLO_VERSION;
 	datapath->ports.port[in].counters[PORT_HELLOS_RECEIVED]++;
 	if (!ours)
 		return PORT_ACCEPT;
-	if (!is_genuine(datapath, envelope, &message))
+	if (!is_genuine(datapath, envelope, &arrival.message))
 		return PORT_DROP_FORGED;
-	if (message.type == MESSAGE_PROBE) {
-		hear_probe(datapath, in, envelope, &message);
-	} else if (message.type == MESSAGE_HINT) {
-		mesh_suspect(&scout->mesh, in, message.hint);
-	} else if (message.id != datapath->ports.tables->id &&
-		   notices_hear(&scout->notices, &message, datapath->now)) {
-		scout->rerouted = true;
-		scout->deadline = 0;
-	}
-	return PORT_ACCEPT;
+	return hear_message(datapath, &arrival);
 }

@@ -11,7 +11,10 @@ struct datapath;
 struct scout {
 	uint64_t deadline;
 	uint64_t next_expiry, hinted_at[PORTS_MAX];
-	bool rerouted; /* a notice has come since the paths were last worked out */
+	bool rerouted;		    /* a notice has come since the paths were last worked out */
+	struct freshness freshness; /* for hints, notices and challenges */
+	uint64_t period_began;
+	unsigned exchanges; /* challenges and answers that were sent since then */
 	struct mesh mesh;
 	struct herald herald;
 	struct notices notices;

@@ -16,6 +16,9 @@
 	X(LINK_PROBES_RECEIVED, "link-probes-received")       \
 	X(REROUTED, "frames-rerouted")                        \
 	X(LINK_FAILURES, "link-failures")                     \
+	X(CONTROL_UNTAGGED, "control-untagged")               \
+	X(CONTROL_UNPROVEN, "control-unproven")               \
+	X(CONTROL_STRANGER, "control-from-stranger")          \
 	X(DROP_SHORT, "dropped-short-frame")                  \
 	X(DROP_LENGTH, "dropped-bad-length")                  \
 	X(DROP_ENVELOPE, "dropped-wrong-envelope")            \
@@ -25,6 +28,9 @@
 	X(DROP_HELLO, "dropped-bad-hello")                    \
 	X(DROP_HELLO_VERSION, "dropped-hello-version")        \
 	X(DROP_LINK_PROBE, "dropped-bad-probe")               \
+	X(DROP_CONTROL_KEY, "dropped-control-unknown-key")    \
+	X(DROP_CONTROL_TAG, "dropped-control-bad-tag")        \
+	X(DROP_CONTROL_REPLAYED, "dropped-control-replayed")  \
 	X(DROP_NO_SLICE, "dropped-no-slice")                  \
 	X(DROP_PORT_CLOSED, "dropped-port-not-in-service")    \
 	X(DROP_NOT_OURS, "dropped-not-for-us")                \

@@ -42,6 +42,8 @@ struct port {
 	uint64_t counters[PORT_COUNTER_COUNT];
 
 	struct link link;
+	struct freshness freshness;
+	uint64_t newest_probe;	  /* the count in the neighbour's stamp */
 	struct findings findings; /* towards an unmanaged switch */
 	struct health health;
 	enum link_condition condition;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "ttpd/port/repair.h"
+#include "ttpd/port/vetting.h"
 
 /* Where announcements serve only learning switches, which forget a MAC after minutes. */
 #define REFRESH_INTERVAL (30 * SEC)
@@ -67,6 +68,8 @@ void ports_configure(struct ports *ports, const struct tables *tables, uint64_t 
 		port->plan = plan;
 		port->mac = mac_of_port(tables->id, plan->index);
 		port->node_cap = &ports->node_cap;
+		port->link.guarded =
+			tables->link_keys.strict && plan->link.expect != EXPECT_NOTHING;
 		link_configure(&port->link, &plan->link, ports->instance);
 	}
 	pacer_set_rate(&ports->node_cap, tables->rate_mbps);
@@ -130,13 +133,16 @@ static struct hello introduction(const struct ports *ports, const struct port *p
 	return hello;
 }
 
-static void send_hello(struct port *port, const struct hello *hello, struct mac from, struct mac to,
-		       uint64_t now)
+static void send_hello(struct ports *ports, struct port *port, const struct hello *hello,
+		       struct mac from, struct mac to, uint64_t now)
 {
 	struct envelope envelope = { .kind = ENVELOPE_HELLO, .from_mac = from, .to_mac = to };
 	uint8_t bytes[HELLO_SIZE_MAX];
+	uint32_t length = hello_encode(hello, bytes);
 
-	port_send_copy(port, &envelope, bytes, hello_encode(hello, bytes), now);
+	if (hello->stamped)
+		vetting_stamp(ports, port, bytes);
+	port_send_copy(port, &envelope, bytes, length, now);
 	port->counters[PORT_HELLOS_SENT]++;
 }
 
@@ -147,7 +153,7 @@ static void announce(struct ports *ports, struct port *port, struct mac from, st
 
 	hello.type = HELLO_ANNOUNCE;
 	hello.flags |= flags;
-	send_hello(port, &hello, from, to, now);
+	send_hello(ports, port, &hello, from, to, now);
 }
 
 static void announce_if_due(struct ports *ports, unsigned number, uint64_t now)
@@ -209,7 +215,9 @@ bool ports_hear(struct ports *ports, unsigned number, const struct envelope *env
 	hello->mtu = MAX(hello->mtu, MTU_MIN);
 	if (tables->quiet)
 		return false;
-	if (hello->type == HELLO_LINK && repair_hear(ports, port, hello, now))
+	if (hello->type == HELLO_LINK &&
+	    vetting_admits_hello(ports, port, hello, envelope->packet) &&
+	    repair_hear(ports, port, hello, now))
 		ports->stale = ports->news = true;
 	if (hello->type != HELLO_ANNOUNCE || !tables->standalone || !hello->id ||
 	    !mac_is_port(&envelope->from_mac) || mac_id(&envelope->from_mac) != hello->id)
@@ -229,11 +237,12 @@ static void tick(struct ports *ports, uint64_t now)
 
 	for_each_bit(number, ports->open) {
 		struct port *port = &ports->port[number];
-		bool heard = port->link.heard;
+		bool heard = port->link.heard, claimed = port->link.claim.life_ms;
 
 		link_tick(&port->link, (now - ports->next_tick) / MSEC);
 		health_tick(&port->health, (uint32_t)port->nic->tx_refused, now);
-		ports->news |= heard != port->link.heard;
+		freshness_tick(&port->freshness, ports->tables->hello_ms);
+		ports->news |= heard != port->link.heard || (claimed && !port->link.claim.life_ms);
 		port->announcer.answers = 0;
 		if (new_period) {
 			port->siblings[1] = port->siblings[0];
@@ -286,10 +295,11 @@ static void speak(struct ports *ports, unsigned number, uint64_t now)
 	struct port *port = &ports->port[number];
 	struct hello hello = introduction(ports, port);
 
+	hello.stamped = vetting_stamps(ports);
 	repair_speak(ports, port, &hello, now);
 	/* From the interface's own MAC, which it has before the node has an id. */
 	if (link_next_hello(&port->link, &hello))
-		send_hello(port, &hello, port->interface.mac, MAC_NEAREST_BRIDGE, now);
+		send_hello(ports, port, &hello, port->interface.mac, MAC_NEAREST_BRIDGE, now);
 	announce_if_due(ports, number, now);
 }
 

@@ -4,6 +4,7 @@
 #include "ttpd/link/ladder.h"
 #include "ttpd/port/outlook.h"
 #include "ttpd/port/port.h"
+#include "ttpd/port/tagger.h"
 
 /* A standalone node's ports announce themselves this often. */
 #define ANNOUNCE_INTERVAL (5 * SEC)
@@ -30,6 +31,7 @@ struct ports {
 	bool flush_relayed; /* since the last tick */
 	bool replay;	    /* a link has died somewhere; the owner clears it */
 
+	struct tagger tagger;		      /* the owner closes it */
 	uint64_t retired[PORT_COUNTER_COUNT]; /* counted by ports that have left the tables */
 	struct port port[PORTS_MAX];
 };

@@ -1,6 +1,7 @@
 #include "ttpd/port/repair.h"
 
 #include "ttpd/port/detours.h"
+#include "ttpd/port/vetting.h"
 
 /* Switches that news of a flush, and a search for corruption, pass at most. */
 #define FLUSH_HOPS 3
@@ -85,7 +86,8 @@ void repair_review(struct ports *ports, struct outlook *outlook, uint64_t now)
 	}
 }
 
-static void send_probe(struct port *port, struct link_probe probe, uint64_t now)
+static void send_probe(struct ports *ports, struct port *port, struct link_probe probe,
+		       uint64_t now)
 {
 	const struct envelope envelope = { .kind = ENVELOPE_HELLO,
 					   .vlan = port->plan->vlan,
@@ -93,7 +95,10 @@ static void send_probe(struct port *port, struct link_probe probe, uint64_t now)
 					   .to_mac = MAC_NEAREST_BRIDGE };
 	uint8_t *buffer = nic_take(port->nic);
 
+	probe.stamped = vetting_stamps(ports) && probe.length >= LINK_PROBE_STAMPED;
 	link_probe_encode(&probe, buffer + envelope_size(&envelope));
+	if (probe.stamped)
+		vetting_stamp(ports, port, buffer + envelope_size(&envelope));
 	port_transmit(port,
 		      (struct nic_frame){ buffer, envelope_write(&envelope, buffer, probe.length) },
 		      now);
@@ -111,7 +116,7 @@ void repair_test_driver(struct ports *ports, struct port *port, uint64_t now)
 	port->driver_test_at = now + DRIVER_RETEST;
 	if (nic->in_flight || !port_has_slot(port))
 		return;
-	send_probe(port, (struct link_probe){ .length = LINK_PROBE_MIN }, now);
+	send_probe(ports, port, (struct link_probe){ .length = LINK_PROBE_MIN }, now);
 	nic_flush(nic);
 
 	bool refusing = nic->tx_refused != port->refusals;
@@ -139,7 +144,7 @@ static uint64_t pulse(struct ports *ports, unsigned number, uint64_t now)
 		for (unsigned i = 0; i < probes.count && port_has_slot(port) &&
 				     port->nic->in_flight < PORT_DATA_DEPTH + PULSE_MAX;
 		     i++)
-			send_probe(port,
+			send_probe(ports, port,
 				   health_next_probe(&port->health, probes.length[i],
 						     probes.length[i] == demand.mtu),
 				   now);
@@ -271,9 +276,15 @@ bool repair_hear_probe(struct ports *ports, struct port *port, const struct enve
 		return false;
 
 	bool intact = link_probe_decode(&probe, envelope->packet, envelope->length);
+	enum probe_standing standing =
+		intact ? vetting_judge_probe(ports, port, &probe, envelope->packet) : PROBE_REFUSED;
 
 	port->counters[intact ? PORT_LINK_PROBES_RECEIVED : PORT_DROP_LINK_PROBE]++;
-	if (port->health.measures && health_hear_probe(&port->health, &probe, intact))
+	if (!port->health.measures)
+		return true;
+	if (standing == PROBE_OVERTAKEN)
+		meter_probe_arrived(&port->health.meter, probe.mark, probe.length, true);
+	else if (health_hear_probe(&port->health, &probe, standing == PROBE_NEW))
 		ports->stale = true;
 	return true;
 }

@@ -33,6 +33,8 @@ static const struct {
 	{ "rmaps_base_mapping_policy", "slot" },
 	/* The provider gives way to the daemons by itself. */
 	{ "mpi_yield_when_idle", "0" },
+	/* A session is a scheduling group, and between those a yield is mostly ignored. */
+	{ "orte_leave_session_attached", "1" },
 	/* The hosts are ours, even inside a batch job, and their names are taken as they are. */
 	{ "plm", "rsh" },
 	{ "ras", "^slurm,gridengine" },

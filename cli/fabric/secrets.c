@@ -34,9 +34,14 @@ const char *secrets_summary(struct json_object *keys)
 	return text;
 }
 
-static bool has_arrived(struct json_object *keys)
+/* `goal` is a generation, or 0 for off. The next change may have begun already. */
+static bool has_arrived(struct json_object *keys, uint64_t goal)
 {
-	return !keys || !strcmp(reply_text(keys, "state", ""), "on");
+	if (!goal)
+		return !keys;
+	return reply_number(keys, "oldest-accepted") >= goal &&
+	       (!strcmp(reply_text(keys, "state", ""), "on") ||
+		reply_number(keys, "generation") > goal);
 }
 
 /* `*keys` is NULL for off. The manager has accepted the pod's name, so it needs no escaping. */
@@ -75,15 +80,17 @@ static int print_keys(const struct cli *cli, const char *pod, struct json_object
 	return cli_print_json(shown);
 }
 
-static int judge(struct json_object *keys, bool waited)
+static int judge(struct json_object *keys, uint64_t goal, bool waited)
 {
 	struct json_object *lagging = member_of(keys, "lagging");
 
 	fflush(stdout);
-	if (has_arrived(keys) && reply_length(lagging))
+	if (goal && !keys)
+		return cli_error("somebody else has turned it off");
+	if (!strcmp(reply_text(keys, "state", ""), "on") && reply_length(lagging))
 		cli_warning("without the key until the manager reaches them: %s",
 			    names_fold(lagging));
-	if (has_arrived(keys) || !waited)
+	if (has_arrived(keys, goal) || !waited)
 		return CLI_OK;
 	return cli_error("the change is not complete, and the manager goes on with it%s%s",
 			 reply_length(lagging) ? "; it waits for " : "",
@@ -95,7 +102,8 @@ static int change_keys(struct cli *cli, const char *operation, const char *pod,
 		       struct json_object *input)
 {
 	struct json_object *output = NULL, *keys = NULL;
-	uint64_t wait = WAIT_DEFAULT;
+	bool wanted = !member_of(input, "encrypt") || is_true(input, "encrypt");
+	uint64_t wait = WAIT_DEFAULT, goal = 0;
 	struct client client;
 	int status = cli_option_quantity(cli, "timeout", QUANTITY_DURATION, 0, WAIT_MAX, &wait);
 
@@ -110,11 +118,13 @@ static int change_keys(struct cli *cli, const char *operation, const char *pod,
 		json_object_put(keys);
 		keys = NULL;
 		status = read_keys(&client, pod, &keys);
-		if (has_arrived(keys) || clock_now() >= deadline)
+		if (!goal && wanted)
+			goal = MAX(reply_number(keys, "generation"), 1);
+		if (!keys || has_arrived(keys, goal) || clock_now() >= deadline)
 			break;
 	}
 	if (!status && !(status = print_keys(cli, pod, keys)))
-		status = judge(keys, wait);
+		status = judge(keys, goal, wait);
 	json_object_put(keys);
 	json_object_put(output);
 	client_close(&client);

@@ -150,6 +150,20 @@ groups:
         annotations:
           summary: "Node {{ $labels.node }} keeps refusing frames: {{ $labels.reason }}"
           description: "A host has a wrong id or an old slice, or forges frames."
+      - alert: TtpForgedLinkControl
+        expr: rate(ttp_node_dropped_frames_total{reason=~"control-.*"}[2m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Node {{ $labels.node }} keeps refusing link control: {{ $labels.reason }}"
+          description: "A neighbour has an old key, or somebody forges or replays frames."
+      - alert: TtpKeyChangeStuck
+        expr: ttp_key_changing == 1 and ttp_key_holders_lagging > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The key of {{ $labels.of }} {{ $labels.pod }} cannot be changed"
+          description: "It waits for a node. ttpcli status names it."
       - alert: TtpDaemonDown
         expr: up{job=~"ttpd.*"} == 0
         for: 5m

@@ -62,8 +62,8 @@ bool holders_ready(const struct manager *manager, const struct fabric_pod *pod, 
 	return true;
 }
 
-static const struct fabric_node *next_laggard(const struct manager *manager,
-					      const struct fabric_pod *pod, uint32_t *at)
+const struct fabric_node *holders_next_lagging(const struct manager *manager,
+					       const struct fabric_pod *pod, uint32_t *at)
 {
 	const struct fabric_node *holder;
 
@@ -80,7 +80,7 @@ const char *holders_lagging(const struct manager *manager, const struct fabric_p
 	unsigned count = 0;
 	char *end = stpcpy(text, "");
 
-	for (uint32_t at = 0; (holder = next_laggard(manager, pod, &at)); count++) {
+	for (uint32_t at = 0; (holder = holders_next_lagging(manager, pod, &at)); count++) {
 		const struct node *node = nodes_find(manager, holder->name);
 
 		if (count < NAMES_SHOWN)
@@ -101,18 +101,13 @@ static const char *state_of(const struct rotation *rotation)
 	return rotation->starting ? "starting" : "rotating";
 }
 
-static bool is_off(const struct rotation *rotation)
-{
-	return !rotation->open && !rotation->target;
-}
-
 void holders_describe(const struct manager *manager, const struct fabric_pod *pod,
 		      struct lyd_node *parent)
 {
 	const struct rotation *rotation = rotation_of(manager, pod);
 	const struct fabric_node *holder;
 
-	if (is_off(rotation))
+	if (rotation_is_off(rotation))
 		return;
 
 	struct lyd_node *entry =
@@ -120,43 +115,12 @@ void holders_describe(const struct manager *manager, const struct fabric_pod *po
 
 	output_string(entry, "state", state_of(rotation));
 	output_uint(entry, "generation", rotation->generation);
+	if (rotation->ring.strict)
+		output_uint(entry, "oldest-accepted", rotation->ring.secrets[0].id);
 	output_time(entry, "created", rotation->created_ms);
 	output_uint(
 		entry, "age-s",
 		(uint32_t)((wall_clock_ms() - MIN(rotation->created_ms, wall_clock_ms())) / 1000));
-	for (uint32_t at = 0; entry && (holder = next_laggard(manager, pod, &at));)
+	for (uint32_t at = 0; entry && (holder = holders_next_lagging(manager, pod, &at));)
 		output_string(entry, "lagging", holder->name);
-}
-
-void holders_metrics(struct metrics *metrics, const struct manager *manager,
-		     const struct fabric_pod *pod)
-{
-	const struct rotation *rotation = rotation_of(manager, pod);
-	struct labels labels;
-	uint32_t lagging = 0;
-
-	labels_set(&labels, "pod", pod ? pod->name : NULL);
-	metrics_uint(metrics,
-		     pod ? METRIC("ttp_pod_encrypted", "Whether a pod refuses plain text.")
-			 : METRIC("ttp_fabric_links_authenticated",
-				  "Whether link control without a valid tag is refused."),
-		     &labels, rotation->ring.strict);
-	if (is_off(rotation))
-		return;
-	for (uint32_t at = 0; next_laggard(manager, pod, &at);)
-		lagging++;
-	labels_set(&labels, "of", pod ? "pod" : "links", "pod", pod ? pod->name : NULL);
-	metrics_uint(metrics, METRIC("ttp_key_generation", "The number of the newest secret."),
-		     &labels, rotation->generation);
-	metrics_uint(
-		metrics,
-		METRIC("ttp_key_created_timestamp_seconds", "When the newest secret was made."),
-		&labels, rotation->created_ms / 1000);
-	metrics_uint(metrics,
-		     METRIC("ttp_key_changing", "Whether a change of secret is under way."),
-		     &labels, rotation->open);
-	metrics_uint(metrics,
-		     METRIC("ttp_key_holders_lagging",
-			    "Nodes that are not known to have the present secrets."),
-		     &labels, lagging);
 }

@@ -33,6 +33,11 @@ struct rotation {
 	bool warned;
 };
 
+static inline bool rotation_is_off(const struct rotation *rotation)
+{
+	return !rotation->open && !rotation->target;
+}
+
 bool rotation_walks(const struct rotation *rotation);
 
 /*

@@ -1,6 +1,7 @@
 fabricmgr_fabricmgr_SOURCES += \
 	fabricmgr/telemetry/counters.c fabricmgr/telemetry/counters.h \
 	fabricmgr/telemetry/interfaces.c fabricmgr/telemetry/interfaces.h \
+	fabricmgr/telemetry/key_metrics.c \
 	fabricmgr/telemetry/link_metrics.c \
 	fabricmgr/telemetry/metrics.c fabricmgr/telemetry/metrics.h \
 	fabricmgr/telemetry/scrape.c fabricmgr/telemetry/scrape.h

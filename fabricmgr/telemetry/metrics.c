@@ -5,7 +5,6 @@
 #include "common/clock.h"
 #include "fabricmgr/health/alarms.h"
 #include "fabricmgr/links.h"
-#include "fabricmgr/secrets/holders.h"
 #include "fabricmgr/telemetry/counters.h"
 #include "model/model.h"
 
@@ -49,7 +48,7 @@ static void add_pod(struct metrics *metrics, const struct manager *manager,
 	metrics_uint(metrics,
 		     METRIC("ttp_pod_members_isolated", "Members none of whose links works."),
 		     &labels, isolated);
-	holders_metrics(metrics, manager, pod);
+	metrics_of_keys(metrics, manager, pod);
 }
 
 /* With the pod as a label, sum by (pod) gives a pod's traffic even as its members change. */
@@ -172,7 +171,7 @@ void metrics_of_fabric(struct metrics *metrics, const struct manager *manager)
 	metrics_uint(metrics,
 		     METRIC("ttp_fabric_unknown_nodes", "Connected nodes that are not configured."),
 		     NULL, strangers);
-	holders_metrics(metrics, manager, NULL);
+	metrics_of_keys(metrics, manager, NULL);
 	alarms_visit(manager, add_alarm, metrics);
 	metrics_histogram(metrics,
 			  METRIC("ttp_manager_slice_seconds",

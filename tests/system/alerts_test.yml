@@ -94,6 +94,11 @@ tests:
       - {series: 'ttp_node_replayed_frames_total{node="well"}', values: 0+6000x30}
       - {series: 'ttp_node_sent_frames_total{node="idle"}', values: 0+60x30}
       - {series: 'ttp_node_replayed_frames_total{node="idle"}', values: 0+30x30}
+      - {series: 'ttp_node_dropped_frames_total{node="tapped", reason="control-bad-tag"}', values: 0+60x30}
+      - {series: 'ttp_key_changing{of="links"}', values: 1x30}
+      - {series: 'ttp_key_holders_lagging{of="links"}', values: 1x30}
+      - {series: 'ttp_key_changing{of="pod", pod="train"}', values: 0x30}
+      - {series: 'ttp_key_holders_lagging{of="pod", pod="train"}', values: 1x30}
       - {series: 'ttpd_port_info{port="slow", mode="generic"}', values: 1x30}
       - {series: 'ttpd_port_info{port="fast", mode="native"}', values: 1x30}
     promql_expr_test:
@@ -106,6 +111,8 @@ tests:
           - {value: 1, labels: '{alertname="TtpNodeRestarting", node="crashing"}'}
           - {value: 1, labels: '{alertname="TtpNodeOverloaded", node="busy"}'}
           - {value: 1, labels: '{alertname="TtpIsolationDrops", node="sw1"}'}
+          - {value: 1, labels: '{alertname="TtpForgedLinkControl", node="tapped"}'}
+          - {value: 1, labels: '{alertname="TtpKeyChangeStuck"}'}
           - {value: 1, labels: '{alertname="TtpManyReplays", node="jammed"}'}
           - {value: 1, labels: '{alertname="TtpPortInSlowMode", port="slow"}'}
 

@@ -117,6 +117,7 @@ def test_the_schedule_and_the_links_wait_for_every_node(net):
     connect(manager, "gpu3")
     wait_for(lambda: (3, [3]) in walk(nodes["gpu1"]), "two changes on schedule")
     assert outline(ring(nodes["sw1"], "links")) == (2, [2])
+    assert manager.json("pod", "rekey", "train", "--timeout", 20)["oldest-accepted"] > 3
 
     smaller = fabric(rekey_s=0)
     del smaller.tree["node"][3], smaller.tree["link"][3]

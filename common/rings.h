@@ -31,7 +31,7 @@
 /* Room for all the credit that the daemon ever grants; pages cost nothing until a reader lags. */
 #define INBOX_BLOCK  65536
 #define INBOX_BLOCKS 2688
-#define INBOUND_MAX  65536 /* flows into one node */
+#define INBOUND_MAX  196608 /* flows into one node */
 
 /* Several workers have an inbox each, in a row. Links take up to as much again as records. */
 #define INBOX_SHARE_BLOCKS (2 * INBOX_BLOCKS)

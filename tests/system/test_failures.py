@@ -120,8 +120,9 @@ def test_a_managers_commit(net, how, fault, step, expected):
     outcomes = collections.Counter(commits.attempt(how, armed)
                                    for armed in commits.faults.each(fault, step))
     print(outcomes)
-    # One call gives "unsynced", and the writes of the event log may shift its number.
-    assert expected - {"unsynced"} <= outcomes.keys() <= expected
+    # One call gives "unsynced", and the writes of the event log may shift its number. The
+    # allocation that fails may be the one that sets memory aside again, and that is a refusal.
+    assert expected - {"unsynced"} <= outcomes.keys() <= expected | {"refused"}
     commits.manager.down()
     commits.start()
     commits.check()

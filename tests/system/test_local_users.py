@@ -295,5 +295,5 @@ def test_the_defaults_hold_a_job_of_hundreds_of_ranks(node):
     node.set()
     ranks = [endpoint(node, ALICE, 2000 + rank) for rank in range(400)]
     for rank in ranks:
-        assert [rank.connect(other.address) for other in ranks[:32]] == [0] * 32
+        assert [rank.connect(other.address) for other in ranks[:160]] == [0] * 160
         assert not any(isinstance(rank.region(4096), int) for _ in range(8))

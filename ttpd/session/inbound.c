@@ -4,7 +4,7 @@
 
 #define SENDERS_PER_APP 8192U
 /* More than one of the peer's users may open. */
-#define INBOUND_PER_SESSION 24576U
+#define INBOUND_PER_SESSION 86016U
 /* Flows to the daemon itself count against no user's quota here. */
 #define DAEMON_SENDERS_MAX 8192U
 /* What one application's senders share, beyond their minimum, and the most that one of them gets.

@@ -6,16 +6,16 @@
 
 #include "common/util.h"
 
-/* Name, key, default, and the unit of both. Each default leaves the others a quarter or more. */
+/* Name, key, default, and the unit of both. Each leaves others about a quarter. */
 #define QUOTAS(X)                                        \
 	X(ENDPOINTS, "endpoints", 768, 1)                \
 	X(CLOSED_ENDPOINTS, "closed-endpoints", 1536, 1) \
 	X(RAW_ENDPOINTS, "raw-endpoints", 64, 1)         \
 	X(SERVICES, "services", 512, 1)                  \
 	X(RING_BYTES, "ring-mib", 8192, MIB)             \
-	X(FLOWS, "flows", 49152, 1)                      \
-	X(FLOWS_TO_NODE, "flows-to-a-node", 16384, 1)    \
-	X(SENDERS, "senders", 36864, 1)                  \
+	X(FLOWS, "flows", 147456, 1)                     \
+	X(FLOWS_TO_NODE, "flows-to-a-node", 65536, 1)    \
+	X(SENDERS, "senders", 122880, 1)                 \
 	X(REGIONS, "regions", 12288, 1)                  \
 	X(REGION_BYTES, "region-mib", 24 << 20, MIB)     \
 	X(DESCRIPTORS, "descriptors", 256, 1)

@@ -16,7 +16,7 @@
 
 #define RAW_BUCKETS  256
 #define APPS_MAX     1024
-#define OUTBOUND_MAX 65536 /* flows out of one node */
+#define OUTBOUND_MAX 196608 /* flows out of one node */
 
 #define SESSION_COUNTERS(X)                                   \
 	X(FLOWS_OPENED, "flows-opened")                       \

@@ -87,8 +87,10 @@ fuzz_one() {
 		options=(-dict="$fuzz_build/$target.dict")
 	fi
 	srcdir=$top TMPDIR=$scratch FUZZ_SEEDS=$corpus UBSAN_OPTIONS=print_stacktrace=1 \
+		ASAN_OPTIONS=quarantine_size_mb=16:allocator_release_to_os_interval_ms=-1 \
 		exec "$fuzz_build/tests/fuzz/fuzz_$target" -max_total_time="$fuzz_seconds" -timeout=60 \
-		-max_len=8192 -close_fd_mask=2 -print_final_stats=1 "${options[@]}" \
+		-max_len=4096 -entropic_scale_per_exec_time=1 -close_fd_mask=2 \
+		-print_final_stats=1 "${options[@]}" \
 		-artifact_prefix="$fuzz_build/found/$target-" "$corpus" >"$fuzz_build/$target.log" 2>&1
 }
 

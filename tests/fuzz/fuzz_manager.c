@@ -141,11 +141,11 @@ static void damage(struct reader *input)
 	if (*key)
 		database_put(database, &(struct store_record){ key, value });
 	else
-		database_commit(database,
-				&(struct store_revision){ .number = status.revision + 1,
-							  .user = value,
-							  .summary = value },
-				value, &(struct store_record){ "other", "" });
+		database_commit(database, &(struct store_write){ .config = value,
+								 .revision = { status.revision + 1,
+									       .user = value,
+									       .summary = value },
+								 .record = { "other", "" } });
 	database_close(database);
 	free(key);
 	free(value);

@@ -5,6 +5,7 @@ libfuzz_a_SOURCES = \
 	tests/fuzz/fabrics.h \
 	tests/fuzz/fuzz.c tests/fuzz/fuzz.h \
 	tests/fuzz/http.c tests/fuzz/http.h \
+	tests/fuzz/recycle.c \
 	tests/fuzz/repeatable.c tests/fuzz/repeatable.h \
 	tests/fuzz/replay.c \
 	tests/fuzz/skip.c tests/fuzz/skip.h
@@ -23,12 +24,16 @@ FUZZ_TARGETS = \
 check_PROGRAMS += $(FUZZ_TARGETS)
 TESTS += $(FUZZ_TARGETS)
 
+FUZZ_RECYCLE = -Wl,--wrap=calloc,--wrap=free,--wrap=mmap,--wrap=munmap \
+	-Wl,--wrap=janitor_unmap,--wrap=janitor_close,--wrap=janitor_close_suspect
+
 tests_fuzz_fuzz_base_SOURCES = tests/fuzz/fuzz_base.c tests/unit/base_rig.c
+tests_fuzz_fuzz_base_LDFLAGS = $(FUZZ_RECYCLE)
 tests_fuzz_fuzz_base_LDADD = libfuzz.a $(ENDPOINT_LIBS) $(CMOCKA_LIBS)
 tests_fuzz_fuzz_collectives_SOURCES = tests/fuzz/fuzz_collectives.c $(job_sources)
-tests_fuzz_fuzz_collectives_LDFLAGS = -Wl,--wrap=ttp_send
+tests_fuzz_fuzz_collectives_LDFLAGS = $(FUZZ_RECYCLE) -Wl,--wrap=ttp_send
 tests_fuzz_fuzz_collectives_LDADD = libfuzz.a $(SIM_LIBS) $(CMOCKA_LIBS)
-tests_fuzz_fuzz_extended_LDFLAGS = -Wl,--wrap=schedule_seal
+tests_fuzz_fuzz_extended_LDFLAGS = $(FUZZ_RECYCLE) -Wl,--wrap=schedule_seal
 tests_fuzz_fuzz_extended_LDADD = libfuzz.a $(SIM_LIBS)
 tests_fuzz_fuzz_restconf_LDADD = libfuzz.a librestconf.a libcommon.a $(RESTCONF_LIBS)
 
@@ -36,8 +41,10 @@ FUZZ_STAGE = tests/sim/memory_rig.c tests/sim/rig.c \
 	tests/fuzz/crew_host.c tests/fuzz/crew_host.h \
 	tests/fuzz/stage.c tests/fuzz/stage.h
 tests_fuzz_fuzz_rings_SOURCES = tests/fuzz/fuzz_rings.c $(FUZZ_STAGE)
+tests_fuzz_fuzz_rings_LDFLAGS = $(FUZZ_RECYCLE)
 tests_fuzz_fuzz_rings_LDADD = libfuzz.a $(SIM_LIBS) $(CMOCKA_LIBS)
 tests_fuzz_fuzz_sessions_SOURCES = tests/fuzz/fuzz_sessions.c $(FUZZ_STAGE)
+tests_fuzz_fuzz_sessions_LDFLAGS = $(FUZZ_RECYCLE)
 tests_fuzz_fuzz_sessions_LDADD = libfuzz.a $(SIM_LIBS) $(CMOCKA_LIBS)
 
 # From an archive, a target gets the parts of a daemon that it uses, and never its main().
@@ -55,8 +62,10 @@ FUZZ_TTPD_LIBS = libfuzz.a libfuzz-ttpd.a libroute.a libmodel.a $(ttpd_ttpd_LDAD
 tests_fuzz_fuzz_frames_SOURCES = tests/fuzz/fuzz_frames.c \
 	tests/fuzz/cables.c tests/fuzz/cables.h \
 	tests/fuzz/codecs.c tests/fuzz/codecs.h
+tests_fuzz_fuzz_frames_LDFLAGS = $(FUZZ_RECYCLE)
 tests_fuzz_fuzz_frames_LDADD = $(FUZZ_TTPD_LIBS)
 tests_fuzz_fuzz_daemon_SOURCES = tests/fuzz/fuzz_daemon.c tests/fuzz/no_kernel.c
+tests_fuzz_fuzz_daemon_LDFLAGS = $(FUZZ_RECYCLE)
 tests_fuzz_fuzz_daemon_LDADD = $(FUZZ_TTPD_LIBS) $(XML_LIBS)
 
 EXTRA_DIST += tests/fuzz/inputs

@@ -65,7 +65,7 @@ void stage_open(struct stage *stage, unsigned flags)
 {
 	bool raw = flags & STAGE_RAW;
 
-	*stage = (struct stage){ 0 };
+	*stage = (struct stage){ .bytes_left = 192 * KIB };
 	repeat_randomness();
 	require(!rig_setup((void **)&stage->rig));
 	if (flags & STAGE_CREW) {
@@ -175,6 +175,10 @@ void stage_act(struct stage *stage, struct reader *input)
 	struct ttp_address to = other->address;
 	enum act act = code % ACT_COUNT;
 
+	if (act != ACT_WAIT && act != ACT_LEND) {
+		size = MIN(size, stage->bytes_left);
+		stage->bytes_left -= size;
+	}
 	to.channel = variant % 4 % VC_COUNT;
 	to.service += variant >> 6 == 3;
 	if (act == ACT_WAIT) {

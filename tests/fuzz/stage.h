@@ -49,6 +49,7 @@ struct stage {
 	struct actor actors[2]; /* the partner is the second */
 	struct owner bystanders[2];
 	uint32_t exchanges;
+	size_t bytes_left; /* for all acts together, which bounds the cost of an input */
 };
 
 enum stage_flag {

@@ -70,8 +70,8 @@ static const struct script quirks[] = {
 			   "> OPEN_ACK 6 99" },
 	{ "a connection that died unused is reopened for a new sender",
 	  SENDING_TO_TESLA "< ACK 0 4; new-sender; send 2; > PAYLOAD 5 0; > PAYLOAD 6 0;"
-			   "< NACK_NOLINK 0 0; > OPEN 4 0; < NACK_NOLINK 0 0; < OPEN_ACK 0 4;"
-			   "> PAYLOAD 5 0; > PAYLOAD 6 0; error 0" },
+			   "< NACK_NOLINK 0 0; < NACK_NOLINK 0 0; >> OPEN 4 0; took 100 101;"
+			   "< OPEN_ACK 0 4; > PAYLOAD 5 0; > PAYLOAD 6 0; error 0" },
 	{ "but not if a copy may have arrived",
 	  SENDING_TO_TESLA "< ACK 0 4; new-sender; send 1; > PAYLOAD 5 0; >> PAYLOAD 5 0;"
 			   "< NACK_NOLINK 0 0; error ECONNRESET" },
@@ -80,8 +80,16 @@ static const struct script quirks[] = {
 				    "> OPEN_ACK 2 100; >> PAYLOAD 2 0; error 0" },
 	{ "a peer that missed our CLOSE_ACK loses nothing",
 	  IN_OPEN "< CLOSE 102 1; > CLOSE_ACK 0 102;" IN_OPEN_SENT "< OPEN_ACK 101 1;"
-		  "> PAYLOAD 2 0; < CLOSE 102 1; > CLOSE_ACK 0 102; > OPEN 1 0; < OPEN_ACK 300 1;"
-		  "> PAYLOAD 2 0; < PAYLOAD 300 0; > ACK 0 300; error 0" },
+		  "> PAYLOAD 2 0; < CLOSE 102 1; > CLOSE_ACK 0 102; > PAYLOAD 2 0;"
+		  "< NACK_NOLINK 0 2; >> OPEN 1 0; < OPEN_ACK 300 1; > PAYLOAD 2 0;"
+		  "< PAYLOAD 300 0; > ACK 0 300; error 0" },
+	{ "a late copy of CLOSE causes no OPEN, which would rewind a peer that has the payload",
+	  IN_OPEN "< CLOSE 102 1; > CLOSE_ACK 0 102;" IN_OPEN_SENT "< OPEN_ACK 103 1;"
+		  "> PAYLOAD 2 0; < CLOSE 102 1; > CLOSE_ACK 0 102; > PAYLOAD 2 0;"
+		  ">> PAYLOAD 2 0; < ACK 0 2; acked 1; error 0" },
+	{ "a refusal from the last connection does not stall this one",
+	  IN_SENDING "< CLOSE 101 4; > CLOSE_ACK 0 101; send 1; > OPEN 4 0; < OPEN_ACK 102 4;"
+		     "> PAYLOAD 5 0; < NACK_NOLINK 0 4; >> PAYLOAD 5 0; took 0 100; error 0" },
 	{ "a late copy of CLOSE leaves the next connection alone",
 	  IN_OPEN "< CLOSE 102 1; > CLOSE_ACK 0 102; < OPEN 102 0; > OPEN_ACK 2 102;"
 		  "< CLOSE 102 1; > CLOSE_ACK 0 102; < PAYLOAD 103 0; > ACK 0 103" },

@@ -158,6 +158,12 @@ static const struct script victims[] = {
 	{ "but other content with that id is new",
 	  EVICTED IN_HALF_OPEN "< PAYLOAD 101 0 7; > ACK 0 101; got 2" },
 	{ "and so is the same after a late CLOSE_ACK", EVICTED "< CLOSE_ACK 0 2;" IN_OPEN "got 2" },
+	{ "a peer that may have restarted gets no CLOSE, which would acknowledge its new payload",
+	  IN_OPEN "wait 200;" IN_HALF_OPEN "wait 100; peer 10;" IN_OPEN "< CLOSE 102 1;"
+		  "> CLOSE_ACK 0 102; peer 9; < PAYLOAD 101 0 7; > ACK 0 101; got 2" },
+	{ "nor when it is idle",
+	  IN_OPEN "wait 200;" IN_HALF_OPEN "wait 20000; state none; < PAYLOAD 101 0 7;"
+		  "> ACK 0 101; got 2" },
 	{ "its next payload resumes the connection",
 	  EVICTED "< PAYLOAD 102 0; > ACK 0 102; got 2" },
 	{ "it is forgotten after two minutes",

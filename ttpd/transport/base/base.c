@@ -308,7 +308,7 @@ static void rest(struct step *s)
 
 	if (s->now >= c->conn.used_at + IDLE_LIMIT) {
 		/* A connection that has carried nothing is not meant to be closed. */
-		if (c->conn.established)
+		if (c->conn.established && inbound_may_acknowledge(c))
 			states_run(s, EV_USER_CLOSES);
 		else
 			handshake_suspend(s);
@@ -366,7 +366,7 @@ static void evict(struct transport *t, struct conn *conn, uint64_t now)
 	/* A peer that was refused still holds data, which a CLOSE might cost it. */
 	if (s.c->out.stalled)
 		table_demote(t->table, conn, now);
-	else if (conn->established && !s.c->in.refused)
+	else if (conn->established && !s.c->in.refused && inbound_may_acknowledge(s.c))
 		states_run(&s, EV_USER_CLOSES);
 	else
 		handshake_suspend(&s);

@@ -112,15 +112,16 @@ struct outbound {
 	uint64_t give_up_at;	/* NEVER while we do not wait for the peer */
 	uint64_t lenient_until; /* what it refused before that may still be on its way */
 	uint8_t pauses, stray_rounds;
-	bool wanted;	 /* the user may have more */
-	bool announced;	 /* our OPEN is answered */
-	bool confirmed;	 /* a payload is acknowledged since */
-	bool lenient;	 /* until then, the peer may still be opening */
-	bool new_sender; /* nothing that the present user sent has been answered or replayed */
-	bool went_back;	 /* a NACK has caused a replay from `oldest` */
-	bool stray;	 /* an answer since the last timeout made no sense */
-	bool stalled;	 /* the peer has no room for the oldest */
-	bool disowned;	 /* the peer has denied a connection that it had just accepted */
+	bool wanted;	   /* the user may have more */
+	bool announced;	   /* our OPEN is answered */
+	bool confirmed;	   /* a payload is acknowledged since */
+	bool lenient;	   /* until then, the peer may still be opening */
+	bool new_sender;   /* nothing that the present user sent has been answered or replayed */
+	bool went_back;	   /* a NACK has caused a replay from `oldest` */
+	bool stray;	   /* an answer since the last timeout made no sense */
+	bool stalled;	   /* the peer has no room for the oldest */
+	bool disowned;	   /* the peer has denied a connection that it had just accepted */
+	bool maybe_closed; /* it has repeated its last CLOSE since it answered our OPEN */
 	bool turned_away;
 };
 
@@ -179,6 +180,13 @@ static inline bool id_within(uint32_t id, uint32_t first, uint32_t count)
 static inline uint32_t outbound_in_flight(const struct base_conn *c)
 {
 	return c->out.next - c->out.oldest;
+}
+
+/* ACK and CLOSE name the last payload, which a restarted peer would take for one of its new ones.
+ */
+static inline bool inbound_may_acknowledge(const struct base_conn *c)
+{
+	return !c->in.offered;
 }
 
 static inline bool outbound_has_work(const struct base_conn *c)

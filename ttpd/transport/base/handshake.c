@@ -153,7 +153,7 @@ void handshake_fail(struct step *s, int error)
 	struct base_conn *c = s->c;
 
 	/* It claims only what was acknowledged, so the peer has nothing to wait for. */
-	if (outbound_in_flight(c))
+	if (outbound_in_flight(c) && inbound_may_acknowledge(c))
 		output_control(s, OP_CLOSE, c->out.oldest, c->in.expected - 1);
 	if (error == -ECONNRESET)
 		base_count(s, BASE_RESETS);
@@ -202,14 +202,23 @@ void handshake_answer_close(struct step *s)
 }
 
 /*
- * If our first CLOSE_ACK was lost, the peer was still closing when it answered our OPEN. It has
- * taken none of our payloads, and will have no connection after this answer.
+ * If our first CLOSE_ACK was lost, the peer may still have been closing when it answered our OPEN,
+ * and then has no connection after this answer. Or this is a late copy, and it has taken payloads
+ * that another OPEN would have it take again. A replay shows which.
  */
 void handshake_answer_old_close(struct step *s)
 {
+	struct base_conn *c = s->c;
+
 	handshake_answer_close(s);
-	if (!s->c->out.confirmed && !s->c->in.received && s->c->out.announced) {
-		s->c->unsure = true;
+	if (c->out.confirmed || c->in.received || !c->out.announced)
+		return;
+	if (outbound_in_flight(c)) {
+		c->out.maybe_closed = true;
+		outbound_peer_is_back(s);
+		outbound_go_back(s);
+	} else {
+		c->unsure = true;
 		outbound_reopen(s);
 	}
 }

@@ -135,8 +135,7 @@ static void send_ack(struct step *s)
 void inbound_repeat_ack(struct step *s)
 {
 	s->c->ack_at = NEVER;
-	/* A restarted peer would take it for an answer to its new payloads. */
-	if (!s->c->in.offered)
+	if (inbound_may_acknowledge(s->c))
 		send_ack(s);
 }
 

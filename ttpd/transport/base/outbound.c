@@ -234,7 +234,7 @@ void outbound_retire(struct step *s, uint32_t id)
 	if (out->lenient)
 		out->lenient_until = s->now + FRAME_LIFETIME;
 	out->confirmed = true;
-	out->lenient = out->went_back = out->stalled = false;
+	out->lenient = out->went_back = out->stalled = out->maybe_closed = false;
 	out->pauses = 0;
 	heard(s);
 	c->retry_at = NEVER;
@@ -336,31 +336,37 @@ void outbound_peer_opens(struct step *s)
 	outbound_peer_is_back(s);
 }
 
-static bool may_be_old_refusal(const struct step *s)
+static bool names_old_payload(const struct step *s)
 {
-	const struct outbound *out = &s->c->out;
 	uint32_t id = s->frame->rx;
 
-	return s->now < out->lenient_until ||
-	       (id && out->confirmed && id_within(id, out->oldest - WINDOW_MAX, WINDOW_MAX));
+	return id && id_within(id, s->c->out.oldest - WINDOW_MAX, WINDOW_MAX);
+}
+
+/* A payload that the OPEN overtook would be delivered, and a repeat of the OPEN would rewind it. */
+static void reopen_after_last_frame(struct step *s)
+{
+	s->c->unsure = true;
+	outbound_reopen(s);
+	s->c->out.resume_at = s->now + FRAME_LIFETIME;
 }
 
 void outbound_no_link(struct step *s)
 {
 	struct base_conn *c = s->c;
 
-	if (c->out.new_sender) {
-		/* The connection died before this user came, and none of its payloads arrived. */
-		c->out.new_sender = false;
-		c->unsure = true;
-		outbound_reopen(s);
+	if (names_old_payload(s)) {
+		outbound_stray(s);
+	} else if (c->out.new_sender || c->out.maybe_closed) {
+		/* The connection died before these payloads came, and none of them arrived. */
+		reopen_after_last_frame(s);
 	} else if (c->out.lenient) {
 		if (!c->in.received && !c->in.guessed)
 			output_control(s, OP_OPEN_ACK, c->out.oldest, c->in.expected - 1);
 		outbound_stray(s);
 	} else if (!c->out.confirmed && !c->history.tesla) {
 		await_crossing_open(s);
-	} else if (may_be_old_refusal(s)) {
+	} else if (s->now < c->out.lenient_until) {
 		outbound_stray(s);
 	} else {
 		base_count(s, BASE_RESETS);
@@ -413,7 +419,7 @@ void outbound_reopen(struct step *s)
 
 	out->lenient = c->unsure;
 	out->announced = out->confirmed = out->went_back = out->new_sender = false;
-	out->stalled = out->disowned = false;
+	out->stalled = out->disowned = out->maybe_closed = false;
 	out->window = WINDOW_INITIAL;
 	out->resume_at = out->give_up_at = NEVER;
 	out->cursor = out->head;

@@ -60,6 +60,7 @@ def _settle(stage: Stage) -> None:
     settled = _await_links(stage, deadline) & _await_workloads(stage, offsets, calm, deadline)
     stage.census()
     if not settled:
+        stage.save_state()
         raise Stuck("the fabric has not recovered")
     for node in fabric.ENDPOINTS:
         stage.count_frames(node)
@@ -93,6 +94,8 @@ def conduct(stage: Stage, seed: int, minutes: float, workers: int) -> None:
                   file=sys.stderr)
             _rage(stage, storm)
             _settle(stage)
+            for fault in storm.faults:
+                faults.forgive(stage, fault)
     except Stuck as error:
         stage.note("stuck", error)
     except KeyboardInterrupt:

@@ -118,6 +118,13 @@ _ACTIONS: dict[str, Callable[[Stage, Fault], object]] = {
 }
 
 
+def forgive(stage: Stage, fault: Fault) -> None:
+    """For links that have come back by themselves. Each relapse would double their time out."""
+    if fault.kind in ("loss", "corruption"):
+        for link in fabric.links_of(fault.node):
+            stage.cli("link", "reset", link)
+
+
 def inflict(stage: Stage, fault: Fault) -> None:
     stage.pause(fault.start_s)
     stage.note("fault", fault.kind, fault.target, fabric.IDS.get(fault.node, 0))

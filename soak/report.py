@@ -11,12 +11,11 @@ def _print_resources(processes: list[dict[str, Any]]) -> None:
     if not processes:
         print("resources  not judged: no process lived for five minutes")
         return
-    print(f"\n{'PROCESS':<20}{'MINUTES':>8}{'KIB':>20}{'DESCRIPTORS':>14}{'MAPPINGS':>14}")
+    figures = ("private-kib", "shared-kib", "descriptors", "mappings")
+    print(f"\n{'PROCESS':<19}MINUTES", *(f"{figure.upper():>17}" for figure in figures))
     for process in processes:
-        kib, descriptors, mappings = (
-            "{:,} -> {:,}".format(*process[key]) for key in ("kib", "descriptors", "mappings"))
-        print(f"{process['name']:<20}{process['seconds'] / 60:>8.1f}{kib:>20}{descriptors:>14}"
-              f"{mappings:>14}")
+        print(f"{process['name']:<19}{process['seconds'] / 60:>7.1f}",
+              *("{:,} -> {:,}".format(*process[figure]).rjust(17) for figure in figures))
 
 
 def show(result: dict[str, Any]) -> None:

@@ -130,6 +130,14 @@ class Stage:
                   counters["dropped-bad-crc"] + counters["dropped-bad-seal"],
                   counters["frames-sealed"])
 
+    def save_state(self) -> None:
+        """What the daemons think, for whoever looks into a failure."""
+        state = {node: self._run("lab", "exec", node, "--", self._ttpcli, "stats", "--json")
+                 for node in [*fabric.ENDPOINTS, *fabric.SWITCHES.values()]}
+        state["links"] = self._run("link", "list", "--json")
+        for name, done in state.items():
+            (self.output / f"{name}.json").write_text(done.stdout or done.stderr)
+
     def close(self) -> None:
         for application in fabric.APPLICATIONS:
             if application.name in self._processes:
@@ -141,12 +149,13 @@ class Stage:
         self._journal.close()
 
 
-def _measure(pid: int) -> tuple[int, int, int, int]:
-    """The id, resident KiB, descriptors and mappings. Pages of files come and go by themselves."""
+def _measure(pid: int) -> list[int]:
+    """The id, private and shared KiB, descriptors and mappings. Files' pages are left out."""
     process = Path(f"/proc/{pid}")
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        kib = sum(int(line.split()[1]) for line in (process / "status").read_text().splitlines()
-                  if line.startswith(("RssAnon:", "RssShmem:", "VmSwap:")))
-        return (pid, kib, len(os.listdir(process / "fd")),
-                (process / "maps").read_bytes().count(b"\n"))
-    return 0, 0, 0, 0
+    # One that has ended lacks the directory, or the lines.
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError, KeyError):
+        kib = {line.split()[0]: int(line.split()[1])
+               for line in (process / "status").read_text().splitlines() if line.endswith(" kB")}
+        return [pid, kib["RssAnon:"] + kib["VmSwap:"], kib["RssShmem:"],
+                len(os.listdir(process / "fd")), (process / "maps").read_bytes().count(b"\n")]
+    return [0] * 5

@@ -11,9 +11,9 @@ KINDS = ("endpoint", "switch", "manager", "application")
 SHORTEST_LIFE_NS = 300 * SECOND
 # A run this long must have one such life of every kind.
 LONG_RUN_NS = 600 * SECOND
-# Pools are touched as they are first needed, so a rare burst still adds pages. The rest is a leak.
-SLACK = {"kib": 1024, "descriptors": 0, "mappings": 4}
-KIB_SLACK_SHARE = 0.05
+# Pools are touched as they are first needed, so a rare backlog still adds pages. That goes most for
+# the rings that applications share with their daemon, where the longest backlog stays resident.
+SLACK = {"private-kib": 1024, "shared-kib": 4096, "descriptors": 0, "mappings": 4}
 
 
 class _Sample(NamedTuple):
@@ -68,9 +68,8 @@ class Processes(Judge):
         for figure, slack in SLACK.items():
             early, late = life.quarter(1, figure), life.quarter(3, figure)
             before, after = row[figure] = statistics.median_low(early), statistics.median_low(late)
-            allowed = max(slack, KIB_SLACK_SHARE * before) if figure == "kib" else slack
             # Descriptors come and go with requests and pod members, but a leak never returns.
-            if (after if figure == "kib" else min(late)) > before + allowed:
+            if (after if figure.endswith("-kib") else min(late)) > before + slack:
                 self.verdict.complain("grew", life.samples[-1].time,
                                       f"{life.name} went from {before} to {after} {figure}")
         return row

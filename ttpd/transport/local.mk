@@ -67,3 +67,5 @@ tests_unit_test_checksum_LDADD = $(ENDPOINT_LIBS) $(CMOCKA_LIBS)
 
 noinst_PROGRAMS += tests/sim/workload
 tests_sim_workload_LDADD = $(SIM_LIBS)
+
+EXTRA_DIST += ttpd/transport/extended/handshake.pml

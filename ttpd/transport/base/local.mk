@@ -9,6 +9,7 @@ libbase_a_SOURCES = \
 	ttpd/transport/base/inbound.c \
 	ttpd/transport/base/outbound.c \
 	ttpd/transport/base/states.c
+EXTRA_DIST += ttpd/transport/base/states.pml
 
 BASE_TESTS = \
 	tests/unit/test_base_network \

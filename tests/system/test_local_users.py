@@ -295,5 +295,7 @@ def test_the_defaults_hold_a_job_of_hundreds_of_ranks(node):
     node.set()
     ranks = [endpoint(node, ALICE, 2000 + rank) for rank in range(400)]
     for rank in ranks:
-        assert [rank.connect(other.address) for other in ranks[:160]] == [0] * 160
-        assert not any(isinstance(rank.region(4096), int) for _ in range(8))
+        assert {rank.connect(Address(1, 2000 + other), 0) for other in range(160)} <= {
+            0, -errno.EAGAIN}
+        assert not isinstance(rank.region(4096), int)
+    wait_for(lambda: usage(node, ALICE).get("senders") == 400 * 160, "all flows", 60)

@@ -15,6 +15,7 @@
 /* A caller that stays away for longer has work of its own, which a nap would hold up. */
 #define IDLE_GAP_MAX	(2 * USEC)
 #define IDLE_ROUNDS_MIN 8
+#define IDLE_PASSES_MAX 255U
 
 void sleeper_init(struct sleeper *sleeper)
 {
@@ -261,32 +262,55 @@ static void nap(struct ttp_endpoint *endpoint, uint64_t deadline, uint64_t now)
 	wait_end(endpoint, &wait, 0);
 }
 
-void ttp_idle(struct ttp_endpoint *endpoint, unsigned nap_us)
+static void idle_once(struct ttp_endpoint *endpoint, unsigned nap_us, uint64_t now)
 {
 	struct sleeper *sleeper = &endpoint->sleeper;
 	struct idling *idling = &sleeper->idling;
+
+	if (!idling->since) {
+		idling->since = now;
+		spin_begin(&sleeper->spinner, plan_wait(endpoint), now);
+	}
+	if (spin(&sleeper->spinner, idling->since, now))
+		return;
+	if (!nap_us || sleeper->poll_fd >= 0) {
+		sched_yield();
+	} else if (idling->rounds == IDLE_ROUNDS_MIN) {
+		if (core_is_wanted(sleeper, now))
+			nap(endpoint, now + nap_us * USEC, now);
+		idling->since = 0;
+	}
+}
+
+/*
+ * The caller may be doing a little work in each round, and need hundreds of them before it sends
+ * what the others wait for. So each time that giving way has brought nothing, twice as many rounds
+ * pass before the next.
+ */
+void ttp_idle(struct ttp_endpoint *endpoint, unsigned nap_us)
+{
+	struct idling *idling = &endpoint->sleeper.idling;
 	uint64_t now = clock_now(), work = endpoint->flows.published + endpoint->reception.taken;
 
 	if (now - idling->left_at > IDLE_GAP_MAX)
 		idling->rounds = 0;
 	idling->rounds += idling->rounds < IDLE_ROUNDS_MIN;
-	if (work != idling->work || !idling->since) {
+	if (work != idling->work) {
 		idling->work = work;
-		idling->since = now;
-		spin_begin(&sleeper->spinner, plan_wait(endpoint), now);
+		idling->since = 0;
+		idling->passes = idling->passes_left = 0;
 	}
-	if (!spin(&sleeper->spinner, idling->since, now)) {
-		if (!nap_us || sleeper->poll_fd >= 0) {
-			sched_yield();
-		} else if (idling->rounds == IDLE_ROUNDS_MIN) {
-			if (core_is_wanted(sleeper, now))
-				nap(endpoint, now + nap_us * USEC, now);
-			idling->since = 0;
-		}
+	if (idling->passes_left) {
+		idling->passes_left--;
+		idling->left_at = now;
+	} else {
+		idle_once(endpoint, nap_us, now);
+		idling->left_at = clock_now();
 	}
+	if (idling->left_at - now > SPIN_YIELD_ALONE)
+		idling->passes_left = idling->passes = MIN(2 * idling->passes + 1, IDLE_PASSES_MAX);
 	idling->wants_room = false;
 	idling->send_events = load_acquire(&endpoint->theirs->send_events);
-	idling->left_at = clock_now();
 }
 
 int ttp_fd(struct ttp_endpoint *endpoint)

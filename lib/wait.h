@@ -21,6 +21,7 @@ struct idling {
 	uint64_t since, left_at;
 	uint64_t work;	 /* changes with whatever is received or handed to the daemon */
 	unsigned rounds; /* in a row, with nothing else between them */
+	unsigned passes, passes_left; /* rounds in which it does not give way */
 	long preemptions;
 	bool wants_room; /* a call has given -EAGAIN for want of it */
 	uint32_t send_events;

@@ -127,8 +127,7 @@ void endpoint_progress(struct endpoint *endpoint)
 	uint64_t now = coarse_now();
 
 	/* A peer's last words may be in the inbox, so none is given up before that is empty. */
-	if (unlikely(now >= endpoint->watch_at) && (drained || now >= endpoint->watch_at + SEC) &&
-	    !endpoint->error) {
+	if (unlikely(now >= endpoint->watch_at) && drained) {
 		endpoint->watch_at = now + WATCH_INTERVAL;
 		peers_watch(endpoint, now);
 	}

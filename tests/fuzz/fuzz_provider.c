@@ -236,7 +236,7 @@ static void run(struct reader *input)
 	require(!fi_ep_bind(trial.ep, &trial.cq->fid, FI_TRANSMIT | FI_RECV));
 	require(!fi_enable(trial.ep));
 	/* The steps alone decide what happens, and not the clock. */
-	endpoint_of(trial.ep)->watch_at = NEVER - SEC;
+	endpoint_of(trial.ep)->watch_at = NEVER;
 	for (uint32_t node = 1; node <= PEERS; node++)
 		insert(node);
 	for (unsigned i = 0; i < STEPS_MAX && input->left; i++) {

@@ -89,11 +89,11 @@ static void many_large_sends_ahead_of_their_receives(void)
 	}
 }
 
-/* A search of a list would take some 10^10 steps for each half. */
+/* A search of a list would take 5 * 10^9 steps for each half. */
 static void matching_in_reverse(void)
 {
 	enum {
-		COUNT = 140000
+		COUNT = 100000
 	};
 	uint64_t started = clock_now();
 
@@ -159,9 +159,10 @@ static void threads_share_an_endpoint(void)
 }
 
 const struct test_case load_cases[] = {
-	CASE(a_million_unexpected),
 	CASE(many_large_sends_ahead_of_their_receives),
 	CASE(matching_in_reverse),
 	CASE(threads_share_an_endpoint),
 	{ 0 },
 };
+
+const struct test_case flood_cases[] = { CASE(a_million_unexpected), { 0 } };

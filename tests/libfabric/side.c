@@ -208,7 +208,8 @@ int main(int argc, char **argv)
 		const struct test_case *cases;
 	} groups[] = { { "setup", setup_cases },      { "messages", message_cases },
 		       { "load", load_cases },	      { "memory", memory_cases },
-		       { "failures", failure_cases }, { "outages", outage_cases } };
+		       { "failures", failure_cases }, { "flood", flood_cases },
+		       { "outages", outage_cases } };
 	unsigned count = 0;
 
 	rundirs = argv + 1;

@@ -101,5 +101,5 @@ struct test_case {
 	}
 
 /* Each ends with an empty one. Those of the last wait for a fault from outside. */
-extern const struct test_case setup_cases[], message_cases[], load_cases[], memory_cases[],
-	failure_cases[], outage_cases[];
+extern const struct test_case setup_cases[], message_cases[], load_cases[], flood_cases[],
+	memory_cases[], failure_cases[], outage_cases[];

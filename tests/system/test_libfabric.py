@@ -62,7 +62,8 @@ def test_fi_pingpong(lab, mode, size):
     assert re.search(r"^\w+ +(\w+) +=\1 ", client.stdout, re.M), client.stdout
 
 
-@pytest.mark.parametrize("group", ["setup", "messages", "memory", "load", "failures"])
+@pytest.mark.parametrize("group", ["setup", "messages", "memory", "load", "failures",
+                                   pytest.param("flood", marks=pytest.mark.long)])
 def test_calls(lab, group):
     """Under ASan and UBSan in a whole run of ./dev test, and else as built."""
     build = Path(os.environ.get("TTP_SANITIZED") or BUILD)

@@ -14,9 +14,9 @@ from .stage import Stage
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="./dev soak",
-        description="Runs faults of every kind on a lab under checked workloads. Exits 0 if nothing "
-                    "acknowledged was lost, duplicated, reordered or altered, nothing crossed a "
-                    "pod, everything recovered, and no process grew.")
+        description="Runs faults of every kind on a lab under checked workloads. Exits 0 if "
+                    "nothing acknowledged was lost, duplicated, reordered or altered, nothing "
+                    "crossed a pod, everything recovered, and no process grew.")
     parser.add_argument("--minutes", type=float, default=30, metavar="N",
                         help="how long to go on (default 30); every kind of fault comes at least "
                              "once, and memory is judged from 10 minutes up")

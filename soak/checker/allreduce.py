@@ -1,4 +1,4 @@
-"""Every result of an all-reduce is the sum of what all its ranks offered, by linear fingerprints."""
+"""An all-reduce gives the sum of what all its ranks offered, by linear fingerprints."""
 
 import collections
 import dataclasses

@@ -65,4 +65,4 @@ class Memory(Judge):
         most = self._counters[region, peer, channel].most
         if value > most:
             self.verdict.complain("duplicated", time, f"node {app.node} holds {value} adds of node "
-                                                      f"{peer} on channel {channel}, of {most} sent")
+                                  f"{peer} on channel {channel}, of {most} sent")

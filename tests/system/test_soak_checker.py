@@ -1,4 +1,4 @@
-"""The soak's checker, on made-up journals: a clean run, and the same with each kind of violation."""
+"""The soak's checker, on made-up journals: a clean run, and each kind of violation."""
 
 import ast
 import collections

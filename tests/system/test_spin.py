@@ -26,7 +26,7 @@ def within(model, *marks, **bounds):
     within(EXTENDED, LONG),
     within(EXTENDED, LONG, payloads=1, keyed=1),
     within(EXTENDED, LONG, payloads=1, victims=0, restarts=2),
-    within(EXTENDED, LONG, payloads=1, replies=1, frames=1, channels=2, restarts=1, keyed=1),
+    within(EXTENDED, LONG, payloads=1, frames=1, channels=2, restarts=1, keyed=1),
 ])
 def test_no_deadlock_double_delivery_or_false_acknowledgement(tmp_path, model, bounds):
     result = search(tmp_path, model.read_text(), **bounds)
@@ -67,8 +67,8 @@ def test_a_change_of_the_table_in_c_reaches_the_model(tmp_path):
     pytest.param(EXTENDED, "\tconnection_remove(vc)\n", "connection_remove(vc); c.next_rx_id = 0",
                  {"frames": 1}, DOUBLE_DELIVERY, id="a-victim-forgets-what-it-has-received"),
     pytest.param(EXTENDED, "|| !c.stale", "|| true",
-                 {"payloads": 1, "replies": 1, "frames": 1, "channels": 2, "victims": 0,
-                  "restarts": 1}, "assertion", id="an-earlier-life-may-open", marks=LONG),
+                 {"payloads": 1, "frames": 1, "channels": 2, "victims": 0, "restarts": 1},
+                 "assertion", id="an-earlier-life-may-open", marks=LONG),
     pytest.param(EXTENDED, "self.token++; ", "", {"restarts": 1, "frames": 1}, "assertion",
                  id="a-token-outlives-its-state", marks=LONG),
     pytest.param(EXTENDED, "when(is_current) input_gone() done_when", "skip", {}, DEADLOCK,

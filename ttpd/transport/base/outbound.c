@@ -357,7 +357,9 @@ void outbound_no_link(struct step *s)
 
 	if (names_old_payload(s)) {
 		outbound_stray(s);
-	} else if (c->out.new_sender || c->out.maybe_closed) {
+		return;
+	}
+	if (c->out.new_sender || c->out.maybe_closed) {
 		/* The connection died before these payloads came, and none of them arrived. */
 		reopen_after_last_frame(s);
 	} else if (c->out.lenient) {

@@ -28,7 +28,7 @@ def is_encrypted(ours: Ours) -> bool:
 
 def contest(bench: Bench, mtu: int, measure: OurMeasure, cost: Callable[[Json], float],
             over_tls: TcpMeasure) -> dict[str, list[Json]]:
-    fabric = {**star(planes=0), "mtu": mtu}
+    fabric: Json = {**star(planes=0), "mtu": mtu}
     pods = [{**pod, "encrypt": True} for pod in fabric["pod"]]
     with Field(bench, fabric) as plain, Field(bench, {**fabric, "pod": pods}) as sealed:
         wait_until(lambda: is_encrypted(sealed.ours), "the pod to be encrypted")

@@ -43,7 +43,7 @@ def test_every_flag_and_setting_has_an_entry(local, daemon):
 
 
 @pytest.mark.parametrize("daemon, needed, apart", [
-    ("ttpd", [], ["slice"]), ("fabricmgr", ["--state", "s"], [])])
+    ("ttpd", [], ["slice", "key-file"]), ("fabricmgr", ["--state", "s"], [])])
 def test_the_default_settings_work_with_their_comment_signs_removed(local, net, daemon, needed,
                                                                     apart):
     text = (TOP / f"conf/{daemon}.json").read_text()

@@ -226,4 +226,23 @@ static void the_far_node_goes(void)
 	SAME(fi_inject(b->ep, "", 1, b->other), -entry.err);
 }
 
-const struct test_case outage_cases[] = { CASE(the_far_node_goes), { 0 } };
+/* The daemons allow a user one endpoint and one flow. */
+static void under_quotas(void)
+{
+	uint8_t *sent = noise(LARGE), *got = zeros(LARGE);
+	struct fid_ep *second;
+
+	OK(seteuid(61001));
+	reopen((struct options){ .node = NEAR }, (struct options){ .node = FAR });
+	SAME(fi_endpoint(b->domain, b->info, &second, NULL), -FI_ENOSPC);
+	OK(seteuid(0));
+	settle(a, b);
+	OK(fi_send(a->ep, "", 1, NULL, meet(a, a->name), a));
+	SAME(expect(a, a, FI_ENOSPC).prov_errno, EDQUOT);
+	OK(receive_with(b, got, LARGE, 1, got, 0));
+	OK(send_with(a, sent, LARGE, 1, sent, 0));
+	expect(b, got, 0);
+	OK(memcmp(sent, got, LARGE));
+}
+
+const struct test_case staged_cases[] = { CASE(the_far_node_goes), CASE(under_quotas), { 0 } };

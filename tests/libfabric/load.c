@@ -95,7 +95,7 @@ static void matching_in_reverse(void)
 	enum {
 		COUNT = 100000
 	};
-	uint64_t started = clock_now();
+	uint64_t started = cpu_time();
 
 	for (uint64_t i = 0; i < COUNT; i++)
 		PERSIST(fi_tinject(a->ep, NULL, 0, a->other, i << 32));
@@ -110,7 +110,7 @@ static void matching_in_reverse(void)
 		PERSIST(fi_tinject(a->ep, NULL, 0, a->other, i << 32));
 	for (uint64_t i = COUNT; i--;)
 		SAME(expect(b, NULL, 0).tag, i << 32);
-	CHECK(clock_now() - started < PATIENCE);
+	CHECK(cpu_time() - started < 15 * SEC);
 }
 
 /* Whoever reads an entry counts it for the thread that it belongs to. */

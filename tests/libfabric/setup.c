@@ -180,14 +180,6 @@ static void *echo(void *buffer)
 	return NULL;
 }
 
-static uint64_t cpu_time(void)
-{
-	struct timespec used;
-
-	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-	return (uint64_t)used.tv_sec * SEC + (uint64_t)used.tv_nsec;
-}
-
 static void blocking_reads(void)
 {
 	uint8_t *sent = noise(LARGE), *back = zeros(LARGE);

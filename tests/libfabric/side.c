@@ -170,6 +170,14 @@ void settle(struct side *from, struct side *to)
 	expect(to, &a, 0);
 }
 
+uint64_t cpu_time(void)
+{
+	struct timespec used;
+
+	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+	return (uint64_t)used.tv_sec * SEC + (uint64_t)used.tv_nsec;
+}
+
 uint8_t *zeros(size_t size)
 {
 	CHECK(buffer_count < ARRAY_SIZE(buffers));
@@ -209,7 +217,7 @@ int main(int argc, char **argv)
 	} groups[] = { { "setup", setup_cases },      { "messages", message_cases },
 		       { "load", load_cases },	      { "memory", memory_cases },
 		       { "failures", failure_cases }, { "flood", flood_cases },
-		       { "outages", outage_cases } };
+		       { "staged", staged_cases } };
 	unsigned count = 0;
 
 	rundirs = argv + 1;

@@ -86,6 +86,8 @@ ssize_t receive_with(struct side *side, void *buffer, size_t size, uint64_t tag,
 ssize_t send_with(struct side *side, const void *buffer, size_t size, uint64_t tag, void *context,
 		  uint64_t flags);
 
+uint64_t cpu_time(void);
+
 /* Both are freed when the case ends. */
 uint8_t *zeros(size_t size);
 uint8_t *noise(size_t size);
@@ -100,6 +102,6 @@ struct test_case {
 #function, function \
 	}
 
-/* Each ends with an empty one. Those of the last wait for a fault from outside. */
+/* Each ends with an empty one. Those of the last need a fault or a setting from outside. */
 extern const struct test_case setup_cases[], message_cases[], load_cases[], flood_cases[],
-	memory_cases[], failure_cases[], outage_cases[];
+	memory_cases[], failure_cases[], staged_cases[];

@@ -89,3 +89,11 @@ def test_a_node_that_goes_is_an_error_at_both_ends(make_lab, fault, near, far):
     wait_for(lambda: b"waiting" in program.output, "the operations to start", 30)
     lab.cli(*fault)
     assert re.search(f"near: .*{near}.*\nfar: .*{far}", program.finish(timeout=40).decode())
+
+
+def test_a_users_quotas_refuse_only_what_is_past_them(net):
+    near, far = net.pair("--quota", "endpoints=1", "--quota", "flows=1")
+    for host in near, far:
+        (host.rundir / "ttpd.sock").chmod(0o666)
+    net.local.run(*trial({"gpu1": near, "gpu2": far}, "under_quotas"), env=provider_environment())
+    assert near.counter("quota-refusals") and far.counter("quota-refusals")

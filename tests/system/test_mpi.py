@@ -1,12 +1,13 @@
 """Debian's Open MPI and its programs, unchanged, over the provider."""
 
+import json
 import re
 import sys
 from pathlib import Path
 
 import pytest
 
-from harness import Lab, pair_fabric, star_fabric, wait_for
+from harness import BUILD, TOP, Lab, pair_fabric, star_fabric, wait_for
 from harness.libfabric import carried
 
 MIB = 1 << 20
@@ -102,3 +103,12 @@ def test_hpcc(make_lab, net, trouble):
         assert all(lab[node].counter("frames-replayed") for node in FOUR)
     if trouble == "cut":
         assert lab.link_states()["l1"] != "up"
+
+
+@pytest.mark.long
+def test_the_bench_measures_netpipe_beside_libttp_and_tcp(net):
+    run = net.local.run(sys.executable, "-B", "-m", "bench", "--build", BUILD, "--json", "--output",
+                        net.directory / "bench.json", "--runs", 1, "--time", 0.05, "netpipe",
+                        cwd=TOP, timeout=600)
+    assert [row["target"]["against"].split(",")[0] for row in json.loads(run.stdout)["rows"]] == [
+        "plain libttp", "plain libttp", "TCP CUBIC", "TCP CUBIC"]

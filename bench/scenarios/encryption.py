@@ -1,6 +1,10 @@
-"""What encryption costs: the same cable with a plain pod, an encrypted one, and TLS over TCP."""
+"""What encryption costs: the same cable with a plain pod, an encrypted one, and TLS over TCP.
 
-from dataclasses import replace
+The cost is smaller than what a machine's slow spells change. So the targets come from pairs of
+short runs, one right after the other, with both pods on the cores that suit the plain one best.
+"""
+
+from dataclasses import dataclass
 from functools import partial
 from typing import Callable, Iterator
 
@@ -17,8 +21,27 @@ ROWS = {"encrypted-bulk": "encrypted bulk, application to application, MTU 1500"
 ENCRYPTED, PLAIN = f"{OURS}, encrypted", f"{OURS}, plain"
 TLS = "TLS 1.3"
 JUMBO_MTU = 9000
+PAIRS_PER_RUN = 7
+SHORT = 0.2  # of a measurement's time
 
 OurMeasure = Callable[[Ours, float], Json]
+
+
+@dataclass
+class Outcome:
+    runs: dict[str, list[Json]]
+    encrypted: str
+    plain: str
+
+    def pairs(self, row: dict[str, Figure], compare: Callable[[float, float], float]) -> Figure:
+        return Figure(map(compare, row[self.encrypted].samples, row[self.plain].samples))
+
+    def notes(self, row: dict[str, Figure], pairs: Figure, highest: bool) -> list[str]:
+        notes = [f"the median of {len(pairs.samples)} pairs of runs, from {pairs.spread()}"]
+        if any(name.startswith(TLS) for name in row):
+            ratio = row[self.encrypted].median / row[best(row, TLS, highest)].median
+            notes.append(f"{number(ratio)} x {TLS} at its best")
+        return notes
 
 
 def is_encrypted(ours: Ours) -> bool:
@@ -26,47 +49,58 @@ def is_encrypted(ours: Ours) -> bool:
                for node in ("gpu1", "gpu2"))
 
 
+def best_cores(plain: Field, measure: OurMeasure, cost: Callable[[Json], float]) -> list[int]:
+    """Empty if it is best left unpinned."""
+    seatings = plain.our_seatings(PLAIN, partial(measure, plain.ours), cost)
+    [name] = plain.bench.finalists(seatings, cost, count=1)
+    return [int(core) for core in name.partition("cores")[2].split()]
+
+
+def seated(ours: Ours, measure: OurMeasure, cores: list[int]) -> Timed:
+    if not cores:
+        return partial(measure, ours)
+    return partial(ours.pinned, (cores[0], cores[1], cores[2], cores[3]), partial(measure, ours))
+
+
 def contest(bench: Bench, mtu: int, measure: OurMeasure, cost: Callable[[Json], float],
-            over_tls: TcpMeasure) -> dict[str, list[Json]]:
+            over_tls: TcpMeasure) -> Outcome:
     fabric: Json = {**star(planes=0), "mtu": mtu}
     pods = [{**pod, "encrypt": True} for pod in fabric["pod"]]
     with Field(bench, fabric) as plain, Field(bench, {**fabric, "pod": pods}) as sealed:
         wait_until(lambda: is_encrypted(sealed.ours), "the pod to be encrypted")
-        contenders: dict[str, Timed] = {
-            **sealed.our_seatings(ENCRYPTED, partial(measure, sealed.ours), cost),
-            **plain.our_seatings(PLAIN, partial(measure, plain.ours), cost),
-            **{f"{TLS} over {way}": run for way, run in plain.tcp_ways(over_tls).items()}}
-        runs = bench.contest(contenders)
+        cores = best_cores(plain, measure, cost)
+        where = f", cores {' '.join(map(str, cores))}" if cores else ""
+        runs = bench.compare(
+            {name + where: partial(seated(field.ours, measure, cores), SHORT * bench.seconds)
+             for name, field in ((ENCRYPTED, sealed), (PLAIN, plain))}, PAIRS_PER_RUN)
+        runs.update(bench.contest({f"{TLS} over {way}": run
+                                   for way, run in plain.tcp_ways(over_tls).items()}, close=False))
         counters = sealed.ours.counters("gpu1")
-    if counters["frames-sealed"] != counters["frames-sent"]:
+    if not 0 < counters["frames-sealed"] == counters["frames-sent"]:
         raise BenchError("the encrypted pod has sent frames that were not sealed")
-    return runs
-
-
-def beside_tls(row: dict[str, Figure], ours: str, highest: bool) -> list[str]:
-    if not any(name.startswith(TLS) for name in row):
-        return []
-    return [f"{number(row[ours].median / row[best(row, TLS, highest)].median)} x {TLS} at its best"]
+    return Outcome(runs, ENCRYPTED + where, PLAIN + where)
 
 
 def bulk(bench: Bench, name: str, mtu: int) -> Row:
-    gbps = figures(contest(
+    outcome = contest(
         bench, mtu, lambda ours, seconds: ours.perf("bw", seconds, "--zero-copy"), slowness,
-        lambda tcp, spin, seconds: tcp.stream(seconds / 2, spin=spin, tls=True)), "gbps")
-    ours = best(gbps, ENCRYPTED, highest=True)
-    target = replace(Target.ratio(gbps, ours, PLAIN, ">=", 0.75, "x plain"), ours=ours)
-    return Row(name, "Gb/s", gbps, target, beside_tls(gbps, ours, highest=True))
+        lambda tcp, spin, seconds: tcp.stream(seconds / 2, spin=spin, tls=True))
+    gbps = figures(outcome.runs, "gbps")
+    shares = outcome.pairs(gbps, lambda encrypted, plain: encrypted / plain)
+    return Row(name, "Gb/s", gbps,
+               Target(shares.median, ">=", 0.75, "x plain", outcome.plain, outcome.encrypted),
+               outcome.notes(gbps, shares, highest=True))
 
 
 def round_trip(bench: Bench) -> Row:
-    times = figures(contest(
-        bench, 1500, lambda ours, seconds: ours.perf("lat", seconds), delay,
-        lambda tcp, spin, seconds: tcp.ping(seconds / 2, spin, tls=True)), "rtt-us", "p50")
-    ours, plain = best(times, ENCRYPTED, highest=False), best(times, PLAIN, highest=False)
-    added = times[ours].median - times[plain].median
+    outcome = contest(bench, 1500, lambda ours, seconds: ours.perf("lat", seconds), delay,
+                      lambda tcp, spin, seconds: tcp.ping(seconds / 2, spin, tls=True))
+    times = figures(outcome.runs, "rtt-us", "p50")
+    added = outcome.pairs(times, lambda encrypted, plain: encrypted - plain)
     return Row("encrypted-rtt", "us", times,
-               Target(added, "<=", 2, "us more than plain", plain, ours),
-               beside_tls(times, ours, highest=False))
+               Target(added.median, "<=", 2, "us more than plain", outcome.plain,
+                      outcome.encrypted),
+               outcome.notes(times, added, highest=False))
 
 
 def run(bench: Bench) -> Iterator[Row]:

@@ -42,6 +42,8 @@ def _read(path: Path, application: Application | None = None) -> Iterator[Line]:
             # Its writer was killed in the middle of it.
             if not text.endswith("\n"):
                 return
+            if text.isspace():
+                continue
             try:
                 time, word, *rest = text.split()
                 line = Line(int(time), word,

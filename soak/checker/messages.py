@@ -54,6 +54,8 @@ class Messages(Judge):
     def __init__(self, verdict: Verdict, pods: Pods) -> None:
         super().__init__(verdict, pods)
         self._streams: dict[int, _Stream] = {}
+        # By sender, receiver and channel: the newest stream, and when it began.
+        self._newest: dict[tuple[int, int, int], tuple[int, int]] = {}
         self._last_alive: dict[int, int] = {}
         self._deaths: dict[int, list[_Death]] = collections.defaultdict(list)
 
@@ -68,6 +70,7 @@ class Messages(Judge):
         stream = self._streams.get(name)
         if not stream:
             stream = self._streams[name] = _Stream(app.node, peer, channel)
+            self._newest[app.node, peer, channel] = name, time
         stream.waiting[number] = _Message(time, size, digest)
         stream.sent = number + 1
         self._last_alive[app.node] = time
@@ -81,6 +84,14 @@ class Messages(Judge):
         if not number:
             del self._streams[name]
 
+    def on_failed(self, time: int, app: Application, peer: int, channel: int, error: int) -> None:
+        """Forgets a try at another pod, of which there are millions."""
+        if app.role == "messages" and (app.node, peer, channel) in self._newest:
+            name, began = self._newest.pop((app.node, peer, channel))
+            if name in self._streams and not (self._streams[name].owed
+                                              or self.pods.shared(app.node, peer, began)):
+                del self._streams[name]
+
     def on_flushed(self, time: int, app: Application, peer: int, channel: int, began: int,
                    name: int, count: int) -> None:
         self._streams[name].owe(count, time)
@@ -89,6 +100,9 @@ class Messages(Judge):
                 size: int, digest: int) -> None:
         self._last_alive[app.node] = time
         stream = self._streams.get(name)
+        if not stream and not self.pods.shared(peer, app.node, time):
+            self.pods.admit("messages", peer, app.node, time, time)
+            return
         if not stream or number >= stream.sent:
             self.verdict.complain("altered", time, f"node {app.node} took a message from node "
                                                    f"{peer} that nobody had sent")

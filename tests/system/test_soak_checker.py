@@ -155,6 +155,10 @@ CASES = {
     "a message was never sent": ("altered", lambda run: run.messages([0, 1, 2, 3])),
     "a refused message arrives": ("altered", refused_and_taken),
     "a message crosses": ("crossed", lambda run: run.messages([0, 1, 2], receiver=3)),
+    "it crosses after its sender's error": ("crossed", lambda run: (
+        run.write("messages-1", "send", 3, 0, 1, 0, 16, 77),
+        run.write("messages-1", "failed", 3, 0, errno.EACCES),
+        run.write("messages-3", "took", 1, 0, 1, 0, 16, 77))),
     "a message is sent during a move": (None, lambda run: move(run, True)),
     "a message is sent after a move": ("crossed", lambda run: move(run, False)),
 

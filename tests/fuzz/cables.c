@@ -102,7 +102,8 @@ static const struct nic_backend backend = {
 	.receive = receive, .release = release, .flush = flush, .drops = count_drops, .tally = tally
 };
 
-static void start_node(struct cables *cables, enum cabling cabling, unsigned number)
+static void start_node(struct cables *cables, enum cabling cabling, enum guard guard,
+		       unsigned number)
 {
 	static struct settings settings;
 	struct datapath *node = cables->nodes[number] = calloc(1, sizeof(*node));
@@ -120,6 +121,9 @@ static void start_node(struct cables *cables, enum cabling cabling, unsigned num
 		slice_tables(slices[cabling][number], &settings, NULL, &error);
 
 	require(node && tables);
+	if (guard && !settings.standalone)
+		tables->link_keys =
+			(struct keyring){ { { 1, "link" } }, 1, 1, guard == GUARD_STRICT };
 	datapath_init(node, number + 1);
 	node->now = cables->now;
 	datapath_install(node, tables, NULL);
@@ -140,7 +144,7 @@ void cables_set_carrier(struct cable_end *end, bool carrier)
 	datapath_review(end->node);
 }
 
-struct cables *cables_create(enum cabling cabling)
+struct cables *cables_create(enum cabling cabling, enum guard guard)
 {
 	struct cables *cables = calloc(1, sizeof(*cables));
 
@@ -149,7 +153,7 @@ struct cables *cables_create(enum cabling cabling)
 	cables->turns_left = TURNS_MAX;
 	cables->carry = cables_put;
 	for (unsigned node = 0; node < CABLE_NODES; node++)
-		start_node(cables, cabling, node);
+		start_node(cables, cabling, guard, node);
 	for (unsigned i = 0; i < CABLE_ENDS; i++) {
 		const struct tables *tables = cables->tables[places[i].node];
 		struct cable_end *end = &cables->ends[i];
@@ -179,6 +183,7 @@ void cables_destroy(struct cables *cables)
 	for (unsigned node = 0; node < CABLE_NODES; node++) {
 		if (cables->nodes[node]->endpoint)
 			endpoint_destroy(cables->nodes[node]->endpoint);
+		tagger_close(&cables->nodes[node]->ports.tagger);
 		free(cables->nodes[node]);
 		tables_free(cables->tables[node]);
 	}

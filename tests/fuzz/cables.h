@@ -18,6 +18,14 @@ enum cabling {
 	CABLING_COUNT,
 };
 
+/* Of the links' key. */
+enum guard {
+	GUARD_NONE,
+	GUARD_STRICT,
+	GUARD_LENIENT,
+	GUARD_COUNT,
+};
+
 struct cable_end {
 	struct nic nic;
 	struct cables *cables;
@@ -42,7 +50,7 @@ struct cables {
 };
 
 void cables_prepare(void);
-struct cables *cables_create(enum cabling cabling);
+struct cables *cables_create(enum cabling cabling, enum guard guard);
 /* Also checks that no buffer has been lost. */
 void cables_destroy(struct cables *cables);
 void cables_put(struct cable_end *to, const uint8_t *frame, uint32_t length);

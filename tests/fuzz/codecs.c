@@ -3,6 +3,7 @@
 #include "ttpd/link/lldp.h"
 #include "ttpd/mesh/message.h"
 #include "ttpd/port/envelope.h"
+#include "ttpd/port/tagger.h"
 #include "xdp/nic.h"
 
 static void check_name(const char *name)
@@ -77,7 +78,19 @@ void check_frame(const uint8_t *frame, uint32_t length, uint16_t vlan)
 		!memcmp(&second.to_ip, &first.to_ip, sizeof(first.to_ip)));
 }
 
-void mend_frame(uint8_t *frame, uint32_t length, uint16_t vlan, bool length_too)
+static void mend_tag(uint8_t *body, uint32_t covered, const struct keyring *ring)
+{
+	const uint8_t *at = body + covered - STAMP_SIZE + sizeof(ring->send);
+	const struct stamp stamp = { { get32(at), get64(at + 4) },
+				     { get32(at + 12), get64(at + 16) } };
+	struct tagger tagger = { 0 };
+
+	tagger_write(&tagger, ring, &stamp, body);
+	tagger_close(&tagger);
+}
+
+void mend_frame(uint8_t *frame, uint32_t length, uint16_t vlan, bool length_too,
+		const struct keyring *ring)
 {
 	struct envelope envelope;
 
@@ -92,6 +105,10 @@ void mend_frame(uint8_t *frame, uint32_t length, uint16_t vlan, bool length_too)
 
 	uint32_t covered = get16(body + HELLO_OFFSET_LENGTH) - HELLO_CRC_SIZE;
 
-	if (covered <= envelope.length - HELLO_CRC_SIZE)
+	if (covered > envelope.length - HELLO_CRC_SIZE)
+		return;
+	if (ring && covered >= HELLO_OFFSET_LENGTH + 2 + STAMP_SIZE)
+		mend_tag(body, covered, ring);
+	else
 		put32(body + covered, hello_checksum(body, covered));
 }

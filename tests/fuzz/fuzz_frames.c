@@ -1,7 +1,8 @@
 /*
  * Whole frames on the cables of a small fabric: envelopes, forwarding, hellos, link probes, the
  * mesh's probes and notices. The input changes what the real nodes send, and adds frames of its
- * own. Or, with a first byte of LLDP_ALONE, it is what follows LLDP's ethertype.
+ * own. Without the links' key, nothing that it adds may take a link down.
+ * Or, with a first byte of LLDP_ALONE, it is what follows LLDP's ethertype.
  */
 #include <stdlib.h>
 
@@ -13,6 +14,9 @@
 
 #define MOVES_MAX  32
 #define LLDP_ALONE 2
+/* Flags of an edit or a frame. The top two bits of a frame's say how often it comes. */
+#define MEND_LENGTH EDIT_OWN
+#define MEND_TAG    0x10
 
 /* Each is added to MOVE_COUNT times the number of a cable's end. */
 enum move {
@@ -26,12 +30,17 @@ enum move {
 struct tampering {
 	struct edits *edits;
 	struct cable_end *end;
+	bool harmless; /* no true frame was taken away, and none was added with the key */
 };
 
 static void put_changed(struct cable_end *to, uint8_t *frame, uint32_t length, unsigned flags)
 {
+	struct tampering *tampering = to->cables->context;
+
+	tampering->harmless &= !(flags & MEND_TAG) && to->arrived < NIC_BATCH / 2;
 	if (!(flags & EDIT_UNSEALED))
-		mend_frame(frame, length, to->vlan, flags & EDIT_OWN);
+		mend_frame(frame, length, to->vlan, flags & MEND_LENGTH,
+			   flags & MEND_TAG ? &to->node->ports.tables->link_keys : NULL);
 
 	uint8_t *exact = fuzz_copy(frame, length);
 
@@ -42,7 +51,7 @@ static void put_changed(struct cable_end *to, uint8_t *frame, uint32_t length, u
 
 static void carry(struct cable_end *to, const uint8_t *frame, uint32_t length)
 {
-	const struct tampering *tampering = to->cables->context;
+	struct tampering *tampering = to->cables->context;
 	uint8_t changed[CABLE_FRAME];
 	uint32_t size = length;
 	unsigned flags = 0;
@@ -54,6 +63,8 @@ static void carry(struct cable_end *to, const uint8_t *frame, uint32_t length)
 		put_changed(to, changed, size, flags);
 	if (!flags || flags & EDIT_BESIDE)
 		cables_put(to, frame, length);
+	else
+		tampering->harmless = false;
 }
 
 static void add_frame(struct cable_end *to, struct reader *script)
@@ -68,8 +79,10 @@ static void add_frame(struct cable_end *to, struct reader *script)
 
 static void play(struct edits *edits, struct reader *script)
 {
-	struct cables *cables = cables_create(read8(script) % CABLING_COUNT);
-	struct tampering tampering = { edits, NULL };
+	uint8_t kind = read8(script);
+	struct cables *cables =
+		cables_create(kind % CABLING_COUNT, kind / CABLING_COUNT % GUARD_COUNT);
+	struct tampering tampering = { edits, NULL, cables->tables[0]->link_keys.strict };
 
 	cables->carry = carry;
 	cables->context = &tampering;
@@ -84,8 +97,12 @@ static void play(struct edits *edits, struct reader *script)
 			add_frame(end, script);
 		else if (move == MOVE_CARRIER)
 			cables_set_carrier(end, code & 0x80);
+		tampering.harmless &= move != MOVE_CARRIER;
 		cables_run(cables, move == MOVE_WAIT ? read_duration(script) : 0);
 	}
+	for (struct cable_end *end = cables->ends; end < cables->ends + CABLE_ENDS; end++)
+		require(!end->node->ports.port[end->port].counters[PORT_LINK_FAILURES] ||
+			!tampering.harmless);
 	cables_destroy(cables);
 }
 
@@ -157,17 +174,32 @@ static void sow_lldp(void)
 	seed_end();
 }
 
+static void sow_conversations(uint8_t kind)
+{
+	SEED_CONVERSATION(play, kind, AT(6, MOVE_TAMPER), TRAINED);
+	SEED_CONVERSATION(play, kind, AT(1, MOVE_TAMPER), TRAINED);
+	SEED_CONVERSATION(play, kind, TRAINED, AT(0, MOVE_TAMPER), TRAINED);
+	/* A lost link makes a switch tell of detours, and an endpoint send notices. */
+	SEED_CONVERSATION(play, kind, TRAINED, AT(0, MOVE_TAMPER), AT(5, MOVE_CARRIER), TRAINED);
+	SEED_CONVERSATION(play, kind, TRAINED, AT(5, MOVE_TAMPER), AT(7, MOVE_CARRIER), TRAINED);
+}
+
 static void sow(void)
 {
-	for (uint8_t cabling = 0; cabling < CABLING_COUNT; cabling++)
-		SEED_CONVERSATION(play, cabling, AT(6, MOVE_TAMPER), TRAINED);
-	for (uint8_t end = 0; end < 2; end++) {
-		SEED_CONVERSATION(play, 0, AT(end, MOVE_TAMPER), TRAINED);
-		SEED_CONVERSATION(play, 0, TRAINED, AT(end, MOVE_TAMPER), TRAINED);
+	const uint8_t guarded = GUARD_STRICT * CABLING_COUNT;
+
+	sow_conversations(CABLING_PLAIN);
+	sow_conversations(guarded);
+	for (uint8_t cabling = CABLING_VLAN; cabling < CABLING_COUNT; cabling++)
+		SEED_CONVERSATION(play, cabling, AT(6, MOVE_TAMPER), MOMENT);
+	for (uint8_t end = 0; end < CABLE_ENDS; end += 3) {
+		SEED(1, 0, 9, EDIT_XOR, MEND_TAG, 0, 25, 0, 1, 2, 0);
+		SEED(guarded, TRAINED, AT(end, MOVE_TAMPER), TRAINED);
+		seed_end();
+		SEED(1, 2, 9, EDIT_REPLAY, EDIT_BESIDE, 0, 1, 0, 0, 0);
+		SEED(guarded, AT(end, MOVE_TAMPER), TRAINED, TRAINED);
+		seed_end();
 	}
-	/* A lost link makes a switch tell of detours, and an endpoint send notices. */
-	SEED_CONVERSATION(play, 0, TRAINED, AT(0, MOVE_TAMPER), AT(5, MOVE_CARRIER), TRAINED);
-	SEED_CONVERSATION(play, 0, TRAINED, AT(5, MOVE_TAMPER), AT(7, MOVE_CARRIER), TRAINED);
 	for (unsigned type = MESSAGE_HINT; type <= MESSAGE_NOTICE; type++) {
 		struct message message = { type, 2, 1, .notice = { 1, 1, { { .network = 102 } } } };
 		const struct envelope envelope = { ENVELOPE_HELLO,

@@ -219,6 +219,8 @@ struct node *node_arrive(struct manager *manager, const char *name, struct conne
 	node->error[0] = node->pending_restart[0] = '\0';
 	node_touch(manager, node, SLICE_ALL);
 	forget_slice(node);
+	/* It may have lost its disk, or have ignored the secrets before an upgrade. */
+	node->ledger_applied = 0;
 	return node;
 }
 

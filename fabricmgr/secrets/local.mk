@@ -4,6 +4,7 @@ libroute_a_SOURCES += \
 
 fabricmgr_fabricmgr_SOURCES += \
 	fabricmgr/secrets/holders.c fabricmgr/secrets/holders.h \
+	fabricmgr/secrets/occasion.c fabricmgr/secrets/occasion.h \
 	fabricmgr/secrets/secrets.c fabricmgr/secrets/secrets.h
 
 check_PROGRAMS += tests/unit/test_rotation

@@ -1,7 +1,6 @@
 #include "fabricmgr/secrets/secrets.h"
 
 #include <errno.h>
-#include <openssl/rand.h>
 #include <stdio.h>
 
 #include "common/clock.h"
@@ -10,9 +9,8 @@
 #include "fabricmgr/leadership.h"
 #include "fabricmgr/nodes.h"
 #include "fabricmgr/output.h"
-#include "fabricmgr/route/impact.h"
 #include "fabricmgr/secrets/holders.h"
-#include "fabricmgr/secrets/ledger.h"
+#include "fabricmgr/secrets/occasion.h"
 #include "model/model.h"
 
 /* Between two looks: while nodes are answering, while one is awaited, and after a failure. */
@@ -53,30 +51,6 @@ static void look_in(struct secrets *secrets, unsigned ms)
 	struct timeval delay = timeval_ms(ms);
 
 	evtimer_add(secrets->timer, &delay);
-}
-
-/* Aims at a new secret. Returns 0 or -EIO. */
-static int renew(struct ledger *ledger, struct rotation *rotation, enum rotation_cause cause,
-		 bool urgent)
-{
-	uint8_t secret[SECRET_SIZE];
-
-	if (RAND_priv_bytes(secret, sizeof(secret)) != 1)
-		return -EIO;
-	rotation_aim(rotation, secret, clock_now());
-	explicit_bzero(secret, sizeof(secret));
-	rotation->created_ms = wall_clock_ms();
-	rotation->urgent |= urgent;
-	rotation->cause = cause;
-	rotation->serial = ledger->serial;
-	return 0;
-}
-
-static void give_up_secrets(struct ledger *ledger, struct rotation *rotation)
-{
-	rotation_aim(rotation, NULL, clock_now());
-	rotation->cause = CAUSE_CONFIGURED;
-	rotation->serial = ledger->serial;
 }
 
 static bool has_changed(const struct plan *before, const struct plan *after,
@@ -222,56 +196,6 @@ static struct ledger *draft_for(const struct manager *manager, const struct fabr
 	return ledger_next(latest ? latest : manager->plan.ledger, manager->plan.fabric, fabric);
 }
 
-static bool loses_holder(const struct fabric *before, const struct fabric_pod *old,
-			 const struct fabric *after)
-{
-	const struct fabric_node *holder;
-
-	if (old)
-		return impact_lost(old, after);
-	for (uint32_t at = 0; (holder = holders_next(before, NULL, &at));) {
-		const struct fabric_node *node = fabric_node(after, holder->name);
-
-		if (!node || !node->managed)
-			return true;
-	}
-	return false;
-}
-
-static bool keeps_member(const struct fabric_pod *old, const struct fabric *after)
-{
-	for (uint32_t i = 0; old && i < old->member_count; i++)
-		if (impact_stays(old->members[i], after))
-			return true;
-	return false;
-}
-
-/* Leaving a node behind cuts it off. That is right for a pod's secrecy, but not for its links. */
-static int follow(const struct manager *manager, struct plan *next, const struct fabric_pod *pod)
-{
-	const struct fabric *running = manager->plan.fabric;
-	const struct fabric_pod *old = pod ? fabric_pod(running, pod->name) : NULL;
-	struct rotation *rotation = rotation_in(next, pod);
-	bool wanted = pod ? pod->encrypt : next->fabric->security.authenticate_links;
-	int err = 0;
-
-	if (!wanted && rotation->target)
-		give_up_secrets(next->ledger, rotation);
-	else if (wanted && !rotation->target)
-		err = renew(next->ledger, rotation, CAUSE_CONFIGURED, pod);
-	else if (wanted && loses_holder(running, old, next->fabric))
-		err = renew(next->ledger, rotation, CAUSE_LEAVER, pod);
-	else
-		return 0;
-	/* Those that arrive must not speak plain text, or learn the secret of those that were here.
-	 */
-	if (pod ? !keeps_member(old, next->fabric) : !manager->stored.revision) {
-		rotation_leap(rotation);
-		rotation->open = pod;
-	}
-	return err;
-}
-
 static bool loses_secrets(const struct plan *running, const struct fabric *next)
 {
 	for (uint32_t i = 0; i < running->fabric->pod_count; i++)
@@ -290,7 +214,7 @@ int secrets_draft(struct manager *manager, struct plan *next, char **record)
 		return -ENOMEM;
 	for (uint32_t ring = 0; ring <= next->fabric->pod_count; ring++) {
 		const struct fabric_pod *pod = pod_of_ring(next->fabric, ring);
-		int err = follow(manager, next, pod);
+		int err = occasion_follow(manager, next, pod);
 
 		if (err)
 			return err;
@@ -342,26 +266,14 @@ static bool may_step(struct manager *manager, const struct fabric_pod *pod,
 	       rotation_confirm(rotation, now);
 }
 
-/* The second case is a store from before links had secrets. */
-static enum rotation_cause due_cause(const struct fabric *fabric, const struct fabric_pod *pod,
-				     const struct rotation *rotation)
-{
-	uint64_t period_ms = (uint64_t)fabric->security.rekey_s * 1000;
-
-	if (pod && pod->encrypt && period_ms && wall_clock_ms() >= rotation->created_ms + period_ms)
-		return CAUSE_SCHEDULE;
-	if (!pod && fabric->node_count && fabric->security.authenticate_links && !rotation->target)
-		return CAUSE_CONFIGURED;
-	return CAUSE_NONE;
-}
-
 /* Makes `*next` when the first ring has to change. Returns 0 or a negative errno. */
 static int review(struct manager *manager, const struct fabric_pod *pod, struct ledger **next)
 {
 	const struct fabric *fabric = manager->plan.fabric;
 	struct rotation *rotation = rotation_in(&manager->plan, pod);
 	bool walks = rotation_walks(rotation);
-	enum rotation_cause cause = rotation->open ? CAUSE_NONE : due_cause(fabric, pod, rotation);
+	enum rotation_cause cause =
+		rotation->open ? CAUSE_NONE : occasion_due(fabric, pod, rotation);
 
 	if (rotation->open && !walks && holders_ready(manager, pod, true))
 		conclude(manager, pod, rotation);
@@ -378,7 +290,7 @@ static int review(struct manager *manager, const struct fabric_pod *pod, struct 
 	if (!acts)
 		return 0;
 	if (cause)
-		return renew(*next, draft, cause, false);
+		return occasion_renew(*next, draft, cause, false);
 	rotation_step(draft);
 	draft->serial = (*next)->serial;
 	return 0;
@@ -436,7 +348,8 @@ void secrets_rekey(struct manager *manager, struct restconf_call *call,
 	struct ledger *next = output ? draft_for(manager, fabric) : NULL;
 	struct rotation *rotation =
 		next ? ledger_of(next, fabric, name ? fabric_pod(fabric, name) : NULL) : NULL;
-	int err = next ? renew(next, rotation, CAUSE_REQUEST, name || model_bool(input, "force"))
+	int err = next ? occasion_renew(next, rotation, CAUSE_REQUEST,
+					name || model_bool(input, "force"))
 		       : -ENOMEM;
 
 	if (!err) {

@@ -40,7 +40,7 @@ static inline struct endpoint *endpoint_of(struct fid_ep *fid)
 	return container_of(fid, struct endpoint, fid);
 }
 
-int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **opened,
+int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **opened,
 		  void *context);
 
 /* In progress.c. */

@@ -28,7 +28,8 @@ void index_destroy(struct index *index)
 static void grow(struct index *index)
 {
 	size_t count = index->mask + 1;
-	struct list *old = index->buckets, *buckets = calloc(GROWTH * count, sizeof(*buckets));
+	struct list *old = index->buckets,
+		    *buckets = reallocarray(NULL, GROWTH * count, sizeof(*buckets));
 
 	if (!buckets)
 		return;

@@ -81,7 +81,7 @@ def test_mpi4py_one_sided_on_rma_and_atomics(lab):
 @pytest.mark.parametrize("trouble", ["none", "loss", "cut"])
 def test_hpcc(make_lab, net, trouble):
     lab = make_lab(star_fabric(["train"] * 4, planes=2 if trouble == "cut" else 1, managed=False))
-    text, changed = re.subn(r"(?m)^\d+(?= +Ns)", "500", HPCC_EXAMPLE.read_text())
+    text, changed = re.subn(r"(?m)^\d+(?= +Ns)", "300", HPCC_EXAMPLE.read_text())
     assert changed == 1
     (net.directory / "hpccinf.txt").write_text(text)
     for link in ("l1", "l2", "l3", "l4") if trouble == "loss" else ():

@@ -96,7 +96,8 @@ def lossy_row(bench: Bench, name: str, size: int, us: Ours, mpi: OpenMpi) -> Row
     default, *others = controls
     gains = {label: (row[OURS].median / row[label].median) ** (-1 if size == _SMALL else 1)
              for label in controls}
-    return Row(name, unit, row, Target(gains[default], ">=", 5, f"x better than {default}", default),
+    return Row(name, unit, row,
+               Target(gains[default], ">=", 5, f"x better than {default}", default),
                [f"{number(gains[label])} x better than {label}" for label in others])
 
 

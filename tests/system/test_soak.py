@@ -22,10 +22,12 @@ BUGS = {
         "\tcase TTP_ATOMIC_ADD:\n",
         "\tcase TTP_ATOMIC_ADD:\n"
         "if (*(uint64_t *)word % 200 == 199) *(uint64_t *)word += operand;\n", "duplicated"),
+    # Senders, switches and receivers each keep pods apart, so only the manager can fail alone.
     "two-pods-are-one": (
         "model/fabric.c",
-        "node->pod = fabric_pod(fabric, node->pod_name);",
-        'node->pod = fabric_pod(fabric, *node->pod_name == \'b\' ? "green" : node->pod_name);',
+        "\t\tnode->pod = fabric_pod(",
+        'if (!strcmp(node->pod_name, "blue")) strcpy(node->pod_name, "green");\n'
+        "node->pod = fabric_pod(",
         "crossed"),
 }
 

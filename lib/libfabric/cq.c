@@ -133,13 +133,15 @@ static ssize_t read_from(struct fid_cq *fid, void *entries, size_t count, fi_add
 
 	domain_lock(cq->domain);
 	progress(cq);
-	if (list_empty(&cq->entries)) {
+	/* Many read until the queue is empty, and only then act on what they have got. */
+	if (list_empty(&cq->entries) && cq->was_empty) {
 		/* Whoever has a wait object sleeps on that. */
 		give_way(cq, cq->poll_fd < 0 ? (unsigned)settings.nap_us : 0);
 		progress(cq);
 	}
 	ssize_t result = take_entries(cq, entries, count, sources);
 
+	cq->was_empty = result == -FI_EAGAIN;
 	domain_unlock(cq->domain);
 	return result;
 }

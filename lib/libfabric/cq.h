@@ -12,6 +12,7 @@ struct cq {
 	unsigned users;
 	struct list entries, bindings;
 	size_t entry_size, unsolicited;
+	bool was_empty; /* at the last read */
 
 	/* With a wait object: an epoll descriptor over the other two, and the endpoints' own. */
 	int poll_fd, wake_fd, timer_fd;

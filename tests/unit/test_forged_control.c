@@ -187,6 +187,35 @@ static void test_replays_disturb_nothing_whoever_restarts(void **state UNUSED)
 	}
 }
 
+static void set_hello_ms(uint16_t ms)
+{
+	for (struct rig_end *end = rig->end; end < rig->end + 2; end++) {
+		end->tables.hello_ms = ms;
+		for (unsigned port = 0; port < rig->links; port++)
+			end->tables.port[port].link.hello_ms = ms;
+		ports_configure(&end->ports, &end->tables, rig->now);
+	}
+}
+
+/* They come just so that each hello of the victim's has an unproven run to echo. */
+static void test_replays_do_not_starve_the_neighbour_of_echoes(void **state UNUSED)
+{
+	start(KEYED, 0);
+	set_hello_ms(1000);
+	rig_run(rig, 1500 * MSEC);
+	rig_restart(rig, 1);
+	rig_run(rig, 20 * SEC);
+	for (unsigned ms = 0, next = 0; ms < 20000; ms++) {
+		if (!victim()->freshness.candidates[0].run)
+			next = 0;
+		if (!next || victim()->freshness.answers < FRESHNESS_ANSWERS)
+			inject(&tape.frames[next++ % tape.count]);
+		rig_run(rig, MSEC);
+		assert_true(carries());
+	}
+	assert_true(victim()->counters[PORT_CONTROL_UNPROVEN] > 80);
+}
+
 static void test_replays_neither_keep_a_dead_link_alive_nor_revive_it(void **state UNUSED)
 {
 	start(KEYED, 0);
@@ -297,6 +326,7 @@ int main(void)
 		cmocka_unit_test(test_forgeries_that_work_without_a_key_do_nothing),
 		cmocka_unit_test(test_every_bit_of_a_hello_is_covered),
 		cmocka_unit_test(test_replays_disturb_nothing_whoever_restarts),
+		cmocka_unit_test(test_replays_do_not_starve_the_neighbour_of_echoes),
 		cmocka_unit_test(test_replays_neither_keep_a_dead_link_alive_nor_revive_it),
 		cmocka_unit_test(test_hellos_that_were_held_back_do_not_bring_a_link_up),
 		cmocka_unit_test(test_another_cables_hellos_are_named_only_on_a_dead_link),

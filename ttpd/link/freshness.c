@@ -5,14 +5,12 @@
 
 /* Room for the frames of a millisecond. */
 #define MS_SHIFT 24
-/* A proven peer that has been quiet for this long may have been replaced. */
-#define QUIET_MS    300
-#define ANSWERS_MAX 4
 
 void freshness_tick(struct freshness *freshness, unsigned ms)
 {
 	freshness->own.count += (uint64_t)ms << MS_SHIFT;
 	freshness->answers = 0;
+	freshness->answering = false;
 }
 
 static bool is_within(const struct freshness *freshness, uint64_t count, unsigned ms)
@@ -28,12 +26,13 @@ struct stamp freshness_stamp(struct freshness *freshness)
 		freshness->own = (struct nonce){ drawn.run ? drawn.run : 1, drawn.count };
 	freshness->own.count++;
 
-	bool settled =
-		freshness->proven.run && (!freshness->candidates[0].run ||
-					  is_within(freshness, freshness->accepted_at, QUIET_MS));
+	/* Only an answer may pass the proven peer over, or replays could keep its echo from it. */
+	bool challenges =
+		freshness->candidates[0].run && (freshness->answering || !freshness->proven.run);
 
+	freshness->answering = false;
 	return (struct stamp){ freshness->own,
-			       settled ? freshness->proven : freshness->candidates[0] };
+			       challenges ? freshness->candidates[0] : freshness->proven };
 }
 
 bool freshness_is_recent(const struct freshness *freshness, struct nonce echo, unsigned within_ms)
@@ -90,8 +89,9 @@ bool freshness_is_heard(const struct freshness *freshness, unsigned within_ms)
 
 bool freshness_may_answer(struct freshness *freshness)
 {
-	if (freshness->answers == ANSWERS_MAX)
+	if (freshness->answers == FRESHNESS_ANSWERS)
 		return false;
 	freshness->answers++;
+	freshness->answering = true;
 	return true;
 }

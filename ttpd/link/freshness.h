@@ -14,6 +14,8 @@
 #define STAMP_SIZE 44
 /* Unproven runs that are remembered, so that replaying some cannot crowd out the real one. */
 #define FRESHNESS_CANDIDATES 4
+/* Unproven frames that are answered between two ticks. */
+#define FRESHNESS_ANSWERS 4
 
 /* 96 bits that never repeat under one key: both start at random. Run 0 is none. */
 struct nonce {
@@ -32,6 +34,7 @@ struct freshness {
 	uint64_t accepted_at, echoed; /* our count then; the newest that the peer has echoed */
 	struct nonce candidates[FRESHNESS_CANDIDATES]; /* the last to advance is first */
 	unsigned answers;			       /* since the last tick */
+	bool answering;				       /* the next frame is one */
 };
 
 enum proof {
@@ -59,5 +62,5 @@ enum proof freshness_judge(struct freshness *freshness, const struct stamp *stam
 void freshness_accept(struct freshness *freshness, const struct stamp *stamp);
 /* Whether the proven peer has heard us within that time. If not, its frames may be old ones. */
 bool freshness_is_heard(const struct freshness *freshness, unsigned within_ms);
-/* Whether to answer PROOF_LACKING at once. A few times in a tick, it is. */
+/* Whether to answer PROOF_LACKING, with the next frame. A few times in a tick, it is. */
 bool freshness_may_answer(struct freshness *freshness);

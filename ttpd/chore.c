@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "common/util.h"
-#include "ttpd/privileges/shed.h"
 
 struct chore {
 	pthread_t thread;
@@ -20,7 +19,6 @@ static void *run(void *argument)
 {
 	const struct chore *chore = argument;
 
-	privileges_shed();
 	chore->work(chore->context);
 	eventfd_write(chore->over, 1);
 	return NULL;

@@ -1,4 +1,7 @@
-/* Work that may block, on a thread of its own, so that the event loop goes on. */
+/*
+ * Work that may block, on a thread of its own, so that the event loop goes on. It has the control
+ * thread's capabilities: a transceiver's memory takes one to read, and so may the state directory.
+ */
 #pragma once
 
 #include <event2/event.h>

@@ -1,10 +1,15 @@
 /*
  * Preloaded into ttpd. On SIGUSR2 the control thread tries what the sandbox should forbid, on the
- * test's own files, and prints each result.
+ * test's own files, and prints each result. It also prints how each transceiver's reading ends.
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <net/if.h>
 #include <signal.h>
+#include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,6 +44,7 @@ static void probe(int number)
 	tell("make-setuid", openat(inside, "setuid", O_WRONLY | O_CREAT, 04700));
 	tell("write-outside", open("outside", O_WRONLY));
 	tell("make-outside", open("new", O_WRONLY | O_CREAT, 0600));
+	tell("empty-outside", open("outside", O_RDONLY | O_TRUNC));
 	tell("open-up", fchmod(outside, 0666));
 	tell("remove-outside", unlink("outside"));
 	tell("fork", make_process());
@@ -50,6 +56,21 @@ static void probe(int number)
 	tell("end", 0);
 }
 /* NOLINTEND(bugprone-signal-handler) */
+
+int ioctl(int fd, unsigned long request, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, request);
+	const struct ifreq *interface = va_arg(arguments, void *);
+
+	va_end(arguments);
+	long result = syscall(SYS_ioctl, fd, request, interface);
+
+	if (request == SIOCETHTOOL && *(uint32_t *)interface->ifr_data == ETHTOOL_GMODULEINFO)
+		tell("read-transceiver", result);
+	return (int)result;
+}
 
 __attribute__((constructor)) static void start(void)
 {

@@ -1,5 +1,7 @@
 """What ttpd gives up once it runs, and that it can still do its work."""
 
+import contextlib
+import json
 import os
 import pwd
 import re
@@ -11,10 +13,12 @@ import pytest
 from base_peer import cabled_hosts
 from harness import BUILD, wait_for
 from node_tools import ping, port_of, wait_state, write_config
+from test_ttpd_manager import TABLES, StandInManager
 
 NET_ADMIN, NET_RAW, IPC_LOCK, BPF, DAC_OVERRIDE = (1 << bit for bit in (12, 13, 14, 39, 1))
 FOUR = NET_ADMIN | NET_RAW | IPC_LOCK | BPF
 NOBODY = pwd.getpwnam("nobody")
+PROBER = {"LD_PRELOAD": str(BUILD / "tests/shims/.libs/prober.so")}
 
 
 def status(path):
@@ -24,8 +28,14 @@ def status(path):
 def check_dropped(host, kept, uid=0):
     host.stats()
     pid = host.daemon.pid
-    threads = {int(task.name): status(task) for task in Path(f"/proc/{pid}/task").iterdir()}
+    threads = {}
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            threads[int(task.name)] = status(task)
     for thread, fields in threads.items():
+        # One with no name of its own does a chore for the control thread, or is only starting.
+        if fields["Name"] == "ttpd" and thread != pid:
+            continue
         sets = [int(fields["Cap" + name], 16) for name in ("Eff", "Prm", "Inh", "Bnd", "Amb")]
         assert sets == [kept * (thread == pid)] * 2 + [0] * 3, fields["Name"]
         assert (fields["NoNewPrivs"], fields["Seccomp"]) == ("1", "2")
@@ -70,6 +80,23 @@ def test_root_keeps_its_way_into_another_users_files_only_if_it_has_to(net):
     wait_for(lambda: port_of(host).get("mode") == "native", "the reload to open the port")
 
 
+def test_root_stores_its_slice_in_the_directory_of_the_service(net):
+    manager = StandInManager(net)
+    manager.accept()
+    os.chown(manager.stored.parent, NOBODY.pw_uid, NOBODY.pw_gid)
+    manager.restart_node()
+    manager.accept()
+    assert not manager.slice(TABLES)
+    assert json.loads(manager.stored.read_text())["tables"] == TABLES
+
+
+def test_the_kernel_lets_it_ask_for_a_transceivers_memory(net):
+    host, _ = cabled_hosts(net)
+    daemon = host.start("ttpd", "--id", 1, "--port", "p0", env=PROBER)
+    wait_for(lambda: daemon.output.endswith(b"\n"), "the first reading")
+    assert daemon.output.split()[:2] == [b"read-transceiver", b"EOPNOTSUPP"]
+
+
 def test_a_user_that_does_not_exist_is_named(local):
     errors = local.run("ttpd", "--id", 1, "--port", "lo", "--user", "no such", status=1).stderr
     assert 'no user "no such"' in errors
@@ -78,8 +105,7 @@ def test_a_user_that_does_not_exist_is_named(local):
 def probe(net, *options):
     host = net.host(f"h{len(options)}")
     (net.directory / "outside").touch()
-    daemon = host.start("ttpd", "--config", write_config(host, node="a"), *options,
-                        env={"LD_PRELOAD": str(BUILD / "tests/shims/.libs/prober.so")})
+    daemon = host.start("ttpd", "--config", write_config(host, node="a"), *options, env=PROBER)
     wait_for(host.daemon_pid)
     host.stats()
     daemon.send_signal(signal.SIGUSR2)
@@ -89,7 +115,8 @@ def probe(net, *options):
 
 def test_the_sandbox_forbids_what_root_could_do_without_it(net):
     results, errors = probe(net)
-    filtered = {"make-setuid", "open-up", "fork", "exec", "signal", "type", "other-socket"}
+    filtered = {"make-setuid", "empty-outside", "open-up", "fork", "exec", "signal", "type",
+                "other-socket"}
     assert {deed for deed in results if results[deed] == "ENOSYS"} == filtered
     assert results["write-inside"] == "done"
     confined = ["write-outside", "make-outside", "remove-outside"]

@@ -37,55 +37,62 @@ static const char allowed[] =
 
 #define SPECIAL_MODES (S_ISUID | S_ISGID)
 #define ALL_BITS      UINT32_MAX
+#define TESTS_MAX     2
 
-/* Allowed if these bits of one argument have that value. */
+/* Allowed if, for each test, these bits of one argument have that value. */
 struct condition {
 	const char *call;
-	unsigned argument;
-	uint32_t mask, value;
+	struct test {
+		unsigned argument;
+		uint32_t mask, value;
+	} tests[TESTS_MAX];
 };
 
 static const struct condition conditions[] = {
 	/* Threads, but no processes. */
-	{ "clone", 0, CLONE_THREAD, CLONE_THREAD },
-	{ "prlimit64", 0, ALL_BITS, 0 },
-	{ "open", 1, O_CREAT | O_TMPFILE, 0 },
-	{ "openat", 2, O_CREAT | O_TMPFILE, 0 },
-	/* Landlock does not look at modes. */
-	{ "openat", 3, SPECIAL_MODES, 0 },
-	{ "mknodat", 2, SPECIAL_MODES, 0 },
-	{ "fchmod", 1, SPECIAL_MODES | S_IWGRP | S_IWOTH, 0 },
-	{ "socket", 0, ALL_BITS, AF_UNIX },
-	{ "socket", 0, ALL_BITS, AF_INET },
-	{ "socket", 0, ALL_BITS, AF_INET6 },
-	{ "socket", 0, ALL_BITS, AF_NETLINK },
-	{ "socket", 0, ALL_BITS, AF_PACKET },
-	{ "socket", 0, ALL_BITS, AF_XDP },
+	{ "clone", { { 0, CLONE_THREAD, CLONE_THREAD } } },
+	{ "prlimit64", { { 0, ALL_BITS, 0 } } },
+	/* Landlock does not look at modes, nor before Linux 6.2 at O_TRUNC without writing. */
+	{ "open", { { 1, O_CREAT | O_TMPFILE | O_TRUNC, 0 } } },
+	{ "openat", { { 2, O_CREAT | O_TMPFILE | O_TRUNC, 0 } } },
+	{ "openat", { { 2, O_TRUNC, 0 }, { 3, SPECIAL_MODES, 0 } } },
+	{ "openat", { { 2, O_ACCMODE, O_WRONLY }, { 3, SPECIAL_MODES, 0 } } },
+	{ "mknodat", { { 2, SPECIAL_MODES, 0 } } },
+	{ "fchmod", { { 1, SPECIAL_MODES | S_IWGRP | S_IWOTH, 0 } } },
+	{ "socket", { { 0, ALL_BITS, AF_UNIX } } },
+	{ "socket", { { 0, ALL_BITS, AF_INET } } },
+	{ "socket", { { 0, ALL_BITS, AF_INET6 } } },
+	{ "socket", { { 0, ALL_BITS, AF_NETLINK } } },
+	{ "socket", { { 0, ALL_BITS, AF_PACKET } } },
+	{ "socket", { { 0, ALL_BITS, AF_XDP } } },
 	/* Above all not TIOCSTI, which would type into the terminal that started us. */
-	{ "ioctl", 1, ALL_BITS, FIONBIO },
-	{ "ioctl", 1, ALL_BITS, FIONREAD },
-	{ "ioctl", 1, ALL_BITS, SIOCETHTOOL },
-	{ "ioctl", 1, ALL_BITS, SIOCGIFINDEX },
-	{ "ioctl", 1, ALL_BITS, SIOCGIFNAME },
-	{ "ioctl", 1, ALL_BITS, TCGETS },
+	{ "ioctl", { { 1, ALL_BITS, FIONBIO } } },
+	{ "ioctl", { { 1, ALL_BITS, FIONREAD } } },
+	{ "ioctl", { { 1, ALL_BITS, SIOCETHTOOL } } },
+	{ "ioctl", { { 1, ALL_BITS, SIOCGIFINDEX } } },
+	{ "ioctl", { { 1, ALL_BITS, SIOCGIFNAME } } },
+	{ "ioctl", { { 1, ALL_BITS, TCGETS } } },
 };
 
 static int allow(scmp_filter_ctx filter, struct condition condition)
 {
 	int number = seccomp_syscall_resolve_name(condition.call);
-	struct scmp_arg_cmp test =
-		SCMP_CMP(condition.argument, SCMP_CMP_MASKED_EQ, condition.mask, condition.value);
+	struct scmp_arg_cmp compared[TESTS_MAX];
+	unsigned count = 0;
 
+	for (const struct test *test = condition.tests; count < TESTS_MAX && test->mask; test++)
+		compared[count++] =
+			SCMP_CMP(test->argument, SCMP_CMP_MASKED_EQ, test->mask, test->value);
 	return number < 0 ? 0
-			  : seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, number,
-						   condition.mask != 0, &test);
+			  : seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, number, count, compared);
 }
 
 static int add_rules(scmp_filter_ctx filter)
 {
 	char names[sizeof(allowed)], *rest = memcpy(names, allowed, sizeof(allowed));
 	/* Signals only for ourselves. */
-	int err = allow(filter, (struct condition){ "tgkill", 0, ALL_BITS, (uint32_t)getpid() });
+	int err = allow(filter,
+			(struct condition){ "tgkill", { { 0, ALL_BITS, (uint32_t)getpid() } } });
 
 	while (!err && rest)
 		err = allow(filter, (struct condition){ .call = strsep(&rest, " ") });

@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* For every thread but the control thread, as it starts. Capabilities belong to a thread. */
+/* For workers and janitors, as they start. Capabilities belong to a thread. */
 static inline void privileges_shed(void)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };

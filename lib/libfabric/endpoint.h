@@ -7,6 +7,8 @@
 #include "lib/libfabric/wire.h"
 
 #define WATCH_INTERVAL (100 * MSEC)
+/* A sender's credit, once the memory is full only by counting the senders' own windows. */
+#define CREDIT_TRICKLE (WIRE_WINDOW / 8)
 
 struct endpoint {
 	struct fid_ep fid;
@@ -30,7 +32,9 @@ struct endpoint {
 	struct matcher matcher;
 	struct list open_receives; /* posted for any source */
 	struct list claims;
-	size_t held; /* the cost of the messages that wait for a receive */
+	size_t held;   /* the cost of the messages that wait for a receive */
+	size_t excess; /* the part of it that is beyond their senders' windows */
+	bool has_held_back;
 
 	uint8_t incoming[WIRE_PACKET_MAX], outgoing[WIRE_PACKET_MAX];
 };

@@ -39,6 +39,7 @@ static void revive(struct peer *peer)
 	peer->error = 0;
 	peer->error_at = 0;
 	peer->lost = peer->opened = peer->connected = peer->sparing = peer->told_sparing = false;
+	peer->revived = true;
 	peer->credit = peer->lent = WIRE_WINDOW;
 	peer->write_status = STATUS_DONE;
 }
@@ -62,10 +63,21 @@ int peer_at(struct endpoint *endpoint, fi_addr_t number, struct peer **found)
 	return 0;
 }
 
-void peer_greet(struct peer *peer)
+static bool owes_answers(const struct peer *peer)
 {
-	/* After any other error these are the last words of the process that we knew. */
-	if (peer->lost || peer->error == -ECONNREFUSED)
+	return !list_empty(&peer->awaiting) || !list_empty(&peer->asked) || peer->posting;
+}
+
+/*
+ * If the process that we sent to has exited, these are its last words or its successor's first.
+ * Taking them for the successor's does no harm, unless we wait for answers among them.
+ */
+void peer_greet(struct endpoint *endpoint, struct peer *peer)
+{
+	if (peer->opened && !peer->error)
+		peer_connect(endpoint, peer);
+	if (peer->lost || peer->error == -ECONNREFUSED ||
+	    (peer->error == -EPIPE && !owes_answers(peer)))
 		revive(peer);
 	peer->heard = true;
 }

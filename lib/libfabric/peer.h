@@ -25,6 +25,7 @@ struct peer {
 	int error;	   /* nothing can be sent to it */
 	bool lost;	   /* nor will anything more be taken from it */
 	bool heard;	   /* it has a flow to us */
+	bool revived;	   /* so credit may still come from the former process */
 	bool opened;	   /* we have one to it */
 	bool connected;	   /* which it has accepted */
 	uint64_t error_at; /* as peers_watch() first saw it */
@@ -61,7 +62,7 @@ int peer_at(struct endpoint *endpoint, fi_addr_t number, struct peer **found);
 /* Ties our flow to its process, so that we hear when that goes. On an error it is cut off. */
 int peer_connect(struct endpoint *endpoint, struct peer *peer);
 /* For the first packet of a flow from it. */
-void peer_greet(struct peer *peer);
+void peer_greet(struct endpoint *endpoint, struct peer *peer);
 /* Nothing can be sent to it. */
 void peer_cut_off(struct endpoint *endpoint, struct peer *peer, int error);
 /* Nothing will come from it either. Its messages that have arrived whole can still be received. */

@@ -44,7 +44,7 @@ static void take_arrival(struct endpoint *endpoint, const struct ttp_arrival *ar
 		return;
 	}
 	if (unlikely(!peer->heard))
-		peer_greet(peer);
+		peer_greet(endpoint, peer);
 	if (unlikely(peer->lost))
 		return;
 	int error = peer->piece ? take_piece(endpoint, peer, arrival->size)
@@ -63,6 +63,9 @@ static void take_end(struct endpoint *endpoint, struct ttp_address from, int err
 		return;
 	peer->heard = false;
 	peer->piece = 0;
+	/* It was there, and this is the better reason why it no longer is. */
+	if (peer->error == -ECONNREFUSED)
+		peer->error = error;
 	peer_lose(endpoint, peer, error);
 }
 

@@ -5,7 +5,7 @@
 #include "lib/ttp_zero_copy.h"
 
 /* Every sender has a window beyond the shared memory, and senders may come and go without end. */
-#define WINDOWS_MAX (4096 * (size_t)WIRE_WINDOW)
+#define WINDOWS_MAX (4096 * (size_t)(WIRE_WINDOW + CREDIT_TRICKLE))
 
 /* One that waits for a receive. Its cost covers this, and its place in the matcher. */
 struct message {

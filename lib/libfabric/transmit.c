@@ -319,9 +319,11 @@ int take_receipt(struct endpoint *endpoint, struct peer *peer, const struct pack
 
 int take_credit(struct endpoint *endpoint, struct peer *peer, const struct packet *packet)
 {
-	if (packet->size > WIRE_WINDOW - peer->credit)
+	size_t spent = WIRE_WINDOW - peer->credit;
+
+	if (packet->size > spent && !peer->revived)
 		return -EBADMSG;
-	peer->credit += packet->size;
+	peer->credit += MIN(packet->size, spent);
 	peer->sparing = packet->flags & PACKET_SPARING;
 	if (peer->queued)
 		transmit_pump(endpoint, peer);

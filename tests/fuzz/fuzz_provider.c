@@ -245,7 +245,7 @@ static void run(struct reader *input)
 			peers_watch(endpoint_of(trial.ep), i * SEC);
 	}
 	require(endpoint_of(trial.ep)->held <=
-		settings.unexpected_bytes + (PEERS + trial.ends) * WIRE_WINDOW);
+		settings.unexpected_bytes + (PEERS + trial.ends) * 2 * WIRE_WINDOW);
 	trial.error = -ENOTCONN;
 	read_entries();
 	struct fid *fids[] = { &trial.ep->fid, &region->fid, &trial.cq->fid,

@@ -168,6 +168,26 @@ static void a_peer_that_was_never_heard(void)
 	settle(a, b);
 }
 
+/* The first only ever listens, so no flow of its ends. */
+static void a_successor_speaks_first(void)
+{
+	struct options known = { .node = FAR, .service = "702" };
+	uint8_t *sent = noise(LARGE), *got = zeros(LARGE);
+
+	reopen((struct options){ 0 }, known);
+	OK(send_with(a, "", 1, 1, sent, 0));
+	expect(a, sent, 0);
+	side_close(b);
+	b = side_open(known);
+	b->other = meet(b, a->name);
+	OK(fi_trecv(a->ep, got, LARGE, NULL, ANYONE, 2, 0, got));
+	OK(send_with(b, sent, LARGE, 2, sent, 0));
+	expect(a, got, 0);
+	expect(b, sent, 0);
+	OK(memcmp(sent, got, LARGE));
+	settle(a, b);
+}
+
 static void nonsense_costs_only_its_sender(void)
 {
 	static const struct {
@@ -200,9 +220,13 @@ static void nonsense_costs_only_its_sender(void)
 }
 
 const struct test_case failure_cases[] = {
-	CASE(injects_outlive_their_sender),   CASE(a_killed_peer_fails_all_that_waits_for_it),
-	CASE(a_peer_closes_in_mid_transfer),  CASE(a_peer_that_was_never_heard),
-	CASE(nonsense_costs_only_its_sender), { 0 },
+	CASE(injects_outlive_their_sender),
+	CASE(a_killed_peer_fails_all_that_waits_for_it),
+	CASE(a_peer_closes_in_mid_transfer),
+	CASE(a_peer_that_was_never_heard),
+	CASE(a_successor_speaks_first),
+	CASE(nonsense_costs_only_its_sender),
+	{ 0 },
 };
 
 /* FAR is killed, or taken out of the pod. Both ends then learn of it, one of them asleep. */
@@ -245,4 +269,26 @@ static void under_quotas(void)
 	OK(memcmp(sent, got, LARGE));
 }
 
-const struct test_case staged_cases[] = { CASE(the_far_node_goes), CASE(under_quotas), { 0 } };
+/* FI_TTP_UNEXPECTED_BYTES is 1 MiB, so that these are as 192 senders would be by default. */
+static void many_senders_ahead_of_their_receives(void)
+{
+	struct side *senders[6];
+	uint8_t *sent = noise(16000), *got = zeros(16000);
+
+	for (size_t i = 0; i < ARRAY_SIZE(senders); i++) {
+		senders[i] = side_open((struct options){ 0 });
+		senders[i]->other = meet(senders[i], b->name);
+		for (uint64_t tag = 0; tag < 400; tag++)
+			OK(send_with(senders[i], sent, 16000, tag, NULL, 0));
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(senders); i++) {
+		OK(fi_trecv(b->ep, got, 16000, NULL, meet(b, senders[i]->name), 399, 0, got));
+		expect(b, got, 0);
+		OK(memcmp(sent, got, 16000));
+	}
+}
+
+const struct test_case staged_cases[] = { CASE(the_far_node_goes),
+					  CASE(under_quotas),
+					  CASE(many_senders_ahead_of_their_receives),
+					  { 0 } };

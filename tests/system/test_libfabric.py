@@ -76,8 +76,15 @@ def test_calls(lab, group):
 def test_a_million_unexpected_messages_take_bounded_memory(lab):
     """Never under ASan, where the program cannot ask how much it has."""
     before = lab["gpu2"].counter("rx-bytes")
-    lab.run(*trial(lab, "a_million_unexpected"), env=provider_environment(), timeout=120)
+    run = lab.run(*trial(lab, "a_million_unexpected"), timeout=120,
+                  env={**provider_environment(), "FI_LOG_LEVEL": "warn"})
     assert lab["gpu2"].counter("rx-bytes") - before > 20_000_000
+    assert run.stderr.count("raise FI_TTP_UNEXPECTED_BYTES") == 1
+
+
+def test_many_senders_first_messages_do_not_shut_out_their_later_ones(lab):
+    lab.run(*trial(lab, "many_senders_ahead_of_their_receives"), timeout=60,
+            env={**provider_environment(), "FI_TTP_UNEXPECTED_BYTES": str(MIB)})
 
 
 @pytest.mark.parametrize("fault, near, far", [

@@ -17,6 +17,8 @@
 #include "ttpd/usage.h"
 
 #define MOVES_MAX     16
+#define TWO_WORKERS   0x01
+#define AS_SWITCH     0x02
 #define ONLY_SETTINGS 0x80
 #define ONLY_KEYS     0x81
 
@@ -30,7 +32,7 @@ enum move {
 	MOVE_COUNT,
 };
 
-static struct settings settings = { .node = "g1", .workers = 1 };
+static struct settings settings;
 static struct sockaddr_un control_address;
 static int listener;
 
@@ -146,10 +148,14 @@ static void read_keys(const struct reader *input)
 		first.send == second.send && first.strict == second.strict);
 }
 
-static void play(struct reader *input)
+/* Returns whether the daemon has a slice in the end. */
+static bool play(struct reader *input)
 {
+	uint8_t first = read8(input);
 	struct trial trial;
 
+	settings.workers = first & TWO_WORKERS ? 2 : 1;
+	snprintf(settings.node, sizeof(settings.node), "%s", first & AS_SWITCH ? "s1" : "g2");
 	begin(&trial);
 	for (unsigned moves = 0; input->left && moves < MOVES_MAX; moves++) {
 		enum move move = read8(input) % MOVE_COUNT;
@@ -161,22 +167,24 @@ static void play(struct reader *input)
 		else
 			restart(&trial, move, input);
 	}
+
+	bool has_slice = trial.daemon.slice;
+
 	end(&trial);
 	fuzz_remove(settings.state_dir);
+	return has_slice;
 }
 
 static void run(struct reader *input)
 {
-	uint8_t first = read8(input);
+	uint8_t first = input->left ? *input->at : 0;
 
-	if (first == ONLY_SETTINGS) {
-		read_settings(input);
-	} else if (first == ONLY_KEYS) {
-		read_keys(input);
-	} else {
-		settings.workers = 1 + first % 2;
+	if (first != ONLY_SETTINGS && first != ONLY_KEYS) {
 		play(input);
+		return;
 	}
+	read8(input);
+	(first == ONLY_KEYS ? read_keys : read_settings)(input);
 }
 
 #define SECRET \
@@ -194,11 +202,12 @@ static void seed_slice(const char *fabric, const char *node)
 {
 	char *slice = slice_for(fabric, node);
 
-	SEED(0);
+	SEED(strcmp(node, "s1") ? 0 : AS_SWITCH);
 	seed_message("{'type':'welcome','version':1,'software':'s','store':'','epoch':0}");
 	for (char *line_end; (line_end = strchr(slice, '\n'));)
 		*line_end = ' ';
 	seed_message(slice);
+	require(play(seed_so_far()));
 	free(slice);
 }
 
@@ -215,14 +224,14 @@ static void seed_control(const char *request)
 static void sow_messages(void)
 {
 	static const char *const messages[] = {
-		CHANGE "{'peers':{'2':null,'7':{'name':'g7','managed':true,'membership':12}}}}",
+		CHANGE "{'peers':{'1':null,'7':{'name':'g7','managed':true,'membership':12}}}}",
 		CHANGE "{'keys':{'pod':{" RING "},'link':{" RING "}}}}",
 		CHANGE
-		"{'ports':{'p1':null,'p9':{'index':9,'bundle':5,'drain':true,'tx':'remove',"
+		"{'ports':{'p7':null,'p9':{'index':9,'bundle':5,'drain':true,'tx':'remove',"
 		"'rx':'keep','vlan':7,'pause':true,'high-priority':true,'sources':[1],"
-		"'neighbour':{'id':5,'role':'switch','managed':false}}},'routes':{'2':{'hops':"
-		"[{'port':'p0'}],'fallback':[{'port':'p9','via':[[2,1]]}],'ways':3}}}}",
-		CHANGE "{'node':{'self':{'name':'g1','id':3,'role':'endpoint','pod':'y','mtu':9000,"
+		"'neighbour':{'id':5,'role':'switch','managed':false}}},'routes':{'1':{'hops':"
+		"[{'port':'p0'}],'fallback':[{'port':'p9','via':[[1,1]]}],'ways':3}}}}",
+		CHANGE "{'node':{'self':{'name':'g2','id':3,'role':'endpoint','pod':'y','mtu':9000,"
 		       "'two-way':true,'rate-mbps':9,'address':'fd00::1','health':{'loss-ppm':9,"
 		       "'report-only':true}}}}}",
 		"{'type':'request','id':1,'method':'port-reset','params':{'ports':['p0']}}",
@@ -235,7 +244,7 @@ static void sow_messages(void)
 		seed_message(messages[i]);
 		seed_end();
 	}
-	seed_slice(FUZZ_FABRIC_UDP, "g1");
+	seed_slice(FUZZ_FABRIC_UDP, "g2");
 	SEED(MOVE_RESTART);
 	seed_end();
 	seed_slice(FUZZ_FABRIC, "s1");
@@ -270,9 +279,9 @@ static void sow(void)
 {
 	sow_messages();
 	sow_requests();
-	SEED(1, MOVE_STORED_SLICE);
+	SEED(TWO_WORKERS, MOVE_STORED_SLICE);
 	seed_json("{'type':'slice','version':1,'generation':1,'base':0,'tables':{'node':{'self':"
-		  "{'id':1,'name':'g1','pod':'x'}}}}");
+		  "{'id':1,'name':'g2','pod':'x'}}}}");
 	seed_end();
 	SEED(ONLY_SETTINGS);
 	seed_quoted("{'version':1, # c\n'node':'g1','manager':['tls://[::1]:7','unix:m'],'tls':'t',"

@@ -197,8 +197,7 @@ static void sow(void)
 	seed_kind(KIND_FABRIC, "{'ttp-fabric:fabric':{'mtu':9000,'health':{'loss-ppm':9},'node':["
 			       "{'name':'n','id':1,'address':'fd00::1','description':'d'}]}}");
 	seed_files(KIND_FABRIC, "conf/examples/*.json");
-	seed_files(KIND_SETTINGS, "conf/fabricmgr.json");
-	seed_kind(KIND_SETTINGS, "{'version':1, # c\n'state':'s','listen':'[::1]:1','tls-dir':'t',"
+	seed_kind(KIND_SETTINGS, "{'version':1, # c\n'state':'s','listen':'[::1]:1','tls':'t',"
 				 "'etcd':['https://e:1'],'etcd-tls':'/t','log-level':'info'}");
 	seed_kind(KIND_USERS, USERS_TEXT);
 	seed_kind(KIND_LOGIN, "Basic YTpwYXNzd29yZA==");

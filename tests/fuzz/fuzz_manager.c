@@ -269,11 +269,13 @@ static void sow_messages(void)
 static void sow_operations(void)
 {
 	static const char *const operations[][2] = {
-		{ "pod-create", "'name':'z','node':['g1'],'owner':'o','description':'d'" },
-		{ "pod-move", "'name':'y','node':['g[1-2]']" },
-		{ "pod-remove", "'name':'x','node':['g1']" },
-		{ "pod-delete", "'name':'x','if-exists':true" },
-		{ "pod-reset", "'name':'x'" },
+		{ "pod-create", "'pod':'z','node':['g1'],'owner':'o','description':'d'" },
+		{ "pod-move", "'pod':'y','node':['g[1-2]']" },
+		{ "pod-remove", "'pod':'x','node':['g1']" },
+		{ "pod-delete", "'pod':'x','if-exists':true" },
+		{ "pod-reset", "'pod':'x'" },
+		{ "pod-encrypt", "'pod':'x','encrypt':true" },
+		{ "link-rekey", "'timeout-ms':0" },
 		{ "config-apply", "'file':'{\\'ttp-fabric:fabric\\':{}}','dry-run':true" },
 		{ "config-rollback", "'revision':1" },
 		{ "config-history", "'limit':2" },
@@ -326,7 +328,7 @@ static void sow_records(void)
 	seed_message(0, "{'type':'state','ports':{'p0':{'state':'up','tx':" FAULT "},"
 			"'p2':{'state':'down'}}}");
 	seed_call(OPERATION "pod-move", HTTP_DATA_JSON,
-		  "{'ttp-fabric:input':{'name':'y','node':['g1']}}");
+		  "{'ttp-fabric:input':{'pod':'y','node':['g1']}}");
 	seed_wait(5 * SEC);
 	seed_wait(5 * SEC);
 	play(seed_so_far());

@@ -186,6 +186,15 @@ def test_the_journal_has_fields_and_keeps_text_as_text(site):
     assert gpu1.unit("ttpd", "MainPID") == pid
 
 
+def test_the_pod_is_encrypted_from_here_on(site):
+    gpu1 = site["gpu1"]
+    await_health(site)
+    pod = gpu1.json("stats")["pod"]
+    gpu1.run(f"ttpcli pod encrypt {pod} on")
+    assert site["gpu2"].json("stats")["encryption"]["state"] == "on"
+    transfer(site)
+
+
 def test_kill_9_is_survived(site):
     gpu1 = site["gpu1"]
     for unit, other in UNITS, UNITS[::-1]:

@@ -304,8 +304,10 @@ static int start_epoch(struct database *store, struct store_status *status)
 {
 	uint32_t now = (uint32_t)time(NULL);
 	uint32_t epoch = now > status->epoch ? now : status->epoch + 1;
+	/* The kernel caches the file. SQLite's own 2 MB would fill for hours, and look like a leak.
+	 */
 	int err = execute(store, "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; "
-				 "PRAGMA secure_delete = ON");
+				 "PRAGMA secure_delete = ON; PRAGMA cache_size = -256");
 
 	if (!err)
 		err = query(store, NULL, NULL, "UPDATE store SET epoch = ?", "i", epoch);

@@ -7,6 +7,7 @@
 #include <cmocka.h>
 
 #include "tests/sim/traffic.h"
+#include "ttpd/transport/extended/congestion.h"
 #include "ttpd/transport/extended/packet.h"
 
 #define assert_at_least(value, least) assert_in_range(1000 * (value), 1000 * (least), UINT32_MAX)
@@ -274,6 +275,24 @@ static void test_the_checksum_is_crc32c_over_ids_and_packet(void **state UNUSED)
 	assert_int_equal(get32(bytes + 3), 0xe3069283);
 }
 
+static void test_a_stall_after_heavy_loss_does_not_pause_the_sender_for_long(void **state UNUSED)
+{
+	const uint64_t rtt = 100 * USEC, stall = 200 * MSEC;
+	uint64_t now = SEC;
+	struct congestion cc;
+
+	congestion_init(&cc, now);
+	for (int round = 0; round <= 20; round++) {
+		uint64_t sent_at = now, delay = round < 20 ? rtt : stall;
+
+		now += delay;
+		congestion_count(&cc, 0, 1);
+		congestion_sample(&cc, sent_at, delay, now);
+	}
+	congestion_sent(&cc, now);
+	assert_in_range(congestion_next_send(&cc, 0, now) - now, stall, SEC);
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_teardown(name, stop)
@@ -283,6 +302,7 @@ int main(void)
 		TEST(test_a_late_sender_gets_its_share),
 		TEST(test_a_thousand_senders_keep_the_link_full_and_none_starves),
 		TEST(test_a_long_link_is_filled),
+		TEST(test_a_stall_after_heavy_loss_does_not_pause_the_sender_for_long),
 		TEST(test_one_connection_fills_all_planes_with_no_replay),
 		TEST(test_a_slow_plane_does_not_hold_back_a_fast_one),
 		TEST(test_a_silent_plane_is_left_at_once_and_taken_back),

@@ -24,6 +24,8 @@
 #define LOSS_MEMORY	32 /* rounds */
 #define PACE_BURST	32 /* frames */
 #define PACE_EXACT_UPTO 2.0F
+/* A delay may be that of a stall, and only the next frame can show that it is over. */
+#define PACE_GAP_MAX (500 * MSEC)
 
 void congestion_init(struct congestion *cc, uint64_t now)
 {
@@ -139,6 +141,7 @@ static void end_round(struct congestion *cc, uint64_t now)
 	/* A large window is clocked by its acknowledgements; the pace only spreads its bursts. */
 	cc->pace_gap =
 		(uint64_t)(delay / cc->window / (cc->window < PACE_EXACT_UPTO ? 1.0F : 2.0F));
+	cc->pace_gap = MIN(cc->pace_gap, PACE_GAP_MAX);
 	/* A crowd that lost its frames together must not come back together. */
 	if (cc->window < 1)
 		cc->pace_gap = cc->pace_gap / 2 + mix64(now) % (cc->pace_gap + 1);

@@ -75,9 +75,11 @@ class Processes(Judge):
         return row
 
     def conclude(self) -> dict[str, Any]:
+        length = self._finished_at - self.verdict.began
+        # Shorter lives are spent warming up.
         old = [life for life in self._lives
-               if life.length >= SHORTEST_LIFE_NS and len(life.samples) >= 8]
-        if self._finished_at - self.verdict.began >= LONG_RUN_NS:
+               if life.length >= max(SHORTEST_LIFE_NS, length // 2) and len(life.samples) >= 8]
+        if length >= LONG_RUN_NS:
             for kind in KINDS:
                 if not any(life.kind == kind for life in old):
                     self.verdict.complain("idle", self._finished_at,

@@ -25,7 +25,7 @@ _SEATS: dict[int, Seats] = {_SMALL: (0, 1, 0, 1), _LARGE: (0, 0, 1, 1)}
 # Round trips of a trial, for each second of a measurement.
 _PACE = {_SMALL: 12000, _LARGE: 16}
 # The same for TCP at a loss, which waits out timeouts; and enough that no trial escapes them.
-_LOSSY_PACE = {_SMALL: 400, _LARGE: 6}
+_LOSSY_PACE = {_SMALL: 400, _LARGE: 10}
 
 
 def netpipe(lab: Lab, launch: Callable[..., object], size: int, rounds: int) -> Json:
@@ -75,7 +75,7 @@ def clean_row(bench: Bench, name: str, size: int, us: Ours, mpi: Optional[OpenMp
         f"{OURS}, {cores}": partial(us.pinned, seats, partial(over_ttp, us, size, seats)),
         _PLAIN: partial(plain, us, size),
         f"{_PLAIN}, {cores}": partial(us.pinned, seats, partial(plain, us, size))}
-    runs = bench.contest(contenders)
+    runs = bench.contest(contenders, close=size == _SMALL)
     if mpi:
         rounds = round(_PACE[size] * bench.seconds / 2) + 1
         runs.update(bench.compare({"TCP": partial(over_tcp, mpi, None, size, rounds)}))
@@ -88,10 +88,11 @@ def clean_row(bench: Bench, name: str, size: int, us: Ours, mpi: Optional[OpenMp
 def lossy_row(bench: Bench, name: str, size: int, us: Ours, mpi: OpenMpi) -> Row:
     rounds = round(_LOSSY_PACE[size] * bench.seconds) + 1
     controls = congestion_controls()
-    unit, row = figures_for(size, bench.compare({
-        OURS: partial(over_ttp, us, size, None, bench.seconds / 2),
-        **{label: partial(over_tcp, mpi, control, size, rounds)
-           for label, control in controls.items()}}))
+    runs = bench.compare({OURS: partial(over_ttp, us, size, None, bench.seconds / 2)})
+    # Only once: NetPIPE's start alone takes TCP many seconds here.
+    runs.update({label: [over_tcp(mpi, control, size, rounds)]
+                 for label, control in controls.items()})
+    unit, row = figures_for(size, runs)
     # Debian's default, whatever this kernel's is.
     default, *others = controls
     gains = {label: (row[OURS].median / row[label].median) ** (-1 if size == _SMALL else 1)

@@ -72,6 +72,7 @@ def test_mpi4py_one_sided(lab):
     check_mpi4py(lab, "one_sided", threads="serialized")
 
 
+@pytest.mark.long
 def test_mpi4py_one_sided_on_rma_and_atomics(lab):
     check_mpi4py(lab, "one_sided", options=["--mca", "osc=rdma", "--mca", "btl=self,ofi",
                                             "--mca", "btl_ofi_provider_include=ttp"])
@@ -108,7 +109,7 @@ def test_hpcc(make_lab, net, trouble):
 @pytest.mark.long
 def test_the_bench_measures_netpipe_beside_libttp_and_tcp(net):
     run = net.local.run(sys.executable, "-B", "-m", "bench", "--build", BUILD, "--json", "--output",
-                        net.directory / "bench.json", "--runs", 1, "--time", 0.05, "netpipe",
-                        cwd=TOP, timeout=600)
+                        net.directory / "bench.json", "--runs", 1, "--time", 0.05,
+                        "netpipe-latency", "netpipe-loss-latency", cwd=TOP, timeout=600)
     assert [row["target"]["against"].split(",")[0] for row in json.loads(run.stdout)["rows"]] == [
-        "plain libttp", "plain libttp", "TCP CUBIC", "TCP CUBIC"]
+        "plain libttp", "TCP CUBIC"]

@@ -353,6 +353,18 @@ static int read_in(struct database *store, struct store_status *status)
 	return err ? err : check(store, status);
 }
 
+/* It holds secrets, and one that was restored has whatever mode its copy had. */
+static void close_to_others(const struct database *store, const char *name)
+{
+	struct stat file;
+
+	if (!fstatat(store->dir_fd, name, &file, 0) && file.st_mode & S_IRWXO &&
+	    fchmodat(store->dir_fd, name, file.st_mode & (S_IRWXU | S_IRWXG), 0))
+		log_warning("the store's %s is open to all users, and stays so: %s; run "
+			    "`chmod 600` on it",
+			    name, strerror(errno));
+}
+
 static int prepare_to_serve(struct database *store, const char *dir, struct store_status *status)
 {
 	int err = lock(store, dir);
@@ -366,7 +378,11 @@ static int prepare_to_serve(struct database *store, const char *dir, struct stor
 		err = end_draft(store);
 	if (!err)
 		err = read_in(store, status);
-	return err ? err : start_epoch(store, status);
+	if (err)
+		return err;
+	close_to_others(store, STORE_FILE);
+	close_to_others(store, STORE_FILE "-journal");
+	return start_epoch(store, status);
 }
 
 static int prepare_source(struct database *store, const char *dir, struct store_status *status)

@@ -102,6 +102,14 @@ def test_a_user_that_does_not_exist_is_named(local):
     assert 'no user "no such"' in errors
 
 
+def test_a_key_file_that_is_closed_to_its_user_names_the_remedy(net):
+    host, _ = cabled_hosts(net)
+    host.cli("key", "new", "pod.key")
+    host.rundir.rmdir()
+    assert "chown it" in host.run("ttpd", "--id", 1, "--port", "p0", "--key-file", "pod.key",
+                                  "--user", "nobody", status=1).stderr
+
+
 def probe(net, *options):
     host = net.host(f"h{len(options)}")
     (net.directory / "outside").touch()

@@ -155,6 +155,17 @@ def test_a_manager_without_usable_secrets_does_not_start(net, record, cause):
     assert cause in manager.run(*manager.command, status=1).stderr
 
 
+def test_a_restored_store_is_closed_to_others(net):
+    manager = Manager(net, fabric()).up()
+    manager.down()
+    files = [manager.store / "store.db", manager.store / "store.db-journal"]
+    for file in files:
+        file.touch()
+        file.chmod(0o644)
+    manager.up()
+    assert not any(file.stat().st_mode & 0o007 for file in files)
+
+
 def test_nothing_in_an_encrypted_pod_may_speak_plain_text(net):
     mixed = fabric().endpoint("tesla", "infer", managed=False)
     manager = Manager(net, mixed).up()

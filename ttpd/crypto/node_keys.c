@@ -16,9 +16,12 @@ static int read_file(struct keyring *ring, const struct settings *settings,
 	if (settings->base_only)
 		return json_fail(error,
 				 "base TTP cannot be encrypted; drop base-only or the key file");
-	if (key_file_read(ring, settings->key_file, &fault))
-		return json_fail(error, "key file %s: %s", settings->key_file, fault.text);
-	return 0;
+
+	int err = key_file_read(ring, settings->key_file, &fault);
+
+	return err ? json_fail(error, "key file %s: %s%s", settings->key_file, fault.text,
+			       err == -EACCES ? "; chown it to the user that ttpd runs as" : "")
+		   : 0;
 }
 
 bool node_keys_check(const struct settings *settings)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-atomic_uint endpoints_in_process;
+atomic_uint endpoints_polled;
 
 static int bind_cq(struct endpoint *endpoint, struct cq *cq, uint64_t flags)
 {
@@ -119,8 +119,8 @@ static int endpoint_close(struct fid *fid)
 	index_destroy(&endpoint->by_id);
 	index_destroy(&endpoint->by_context);
 	index_destroy(&endpoint->claimed);
+	endpoints_polled -= endpoint->polled;
 	free(endpoint);
-	endpoints_in_process--;
 	domain_release(domain);
 	return 0;
 }
@@ -239,7 +239,6 @@ int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **
 	index_init(&endpoint->by_context, domain->seed);
 	index_init(&endpoint->claimed, domain->seed);
 	matcher_init(&endpoint->matcher, domain->seed);
-	endpoints_in_process++;
 	domain_hold(domain);
 	*opened = &endpoint->fid;
 	return 0;

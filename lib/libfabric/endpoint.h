@@ -17,7 +17,7 @@ struct endpoint {
 	struct av *av;
 	struct binding tx, rx;
 	uint64_t caps;
-	bool enabled;
+	bool enabled, polled;
 	int error;   /* libttp's endpoint has ended */
 	bool failed; /* and all operations with it */
 	uint64_t watch_at;
@@ -53,7 +53,8 @@ void endpoint_progress(struct endpoint *endpoint);
 void endpoint_idle(struct endpoint *endpoint, unsigned nap_us);
 /* How long it can go without endpoint_progress() while ttp_fd() is quiet. */
 uint64_t endpoint_patience(const struct endpoint *endpoint);
-extern atomic_uint endpoints_in_process;
+/* Those of the process that have ever moved. Open MPI may open one that it never uses. */
+extern atomic_uint endpoints_polled;
 
 /*
  * Below, the functions that take a packet return 0, or the error with which to give its peer up.

@@ -117,8 +117,12 @@ static uint64_t coarse_now(void)
 
 void endpoint_progress(struct endpoint *endpoint)
 {
-	if (unlikely(!endpoint->enabled))
-		return;
+	if (unlikely(!endpoint->polled)) {
+		if (!endpoint->enabled)
+			return;
+		endpoint->polled = true;
+		endpoints_polled++;
+	}
 	bool drained = take_arrivals(endpoint);
 
 	if (unlikely(endpoint->error) && !endpoint->failed)
@@ -143,8 +147,8 @@ static bool has_entries(const struct binding *binding)
 
 void endpoint_idle(struct endpoint *endpoint, unsigned nap_us)
 {
-	bool more_to_poll = endpoints_in_process > 1 || has_entries(&endpoint->tx) ||
-			    has_entries(&endpoint->rx);
+	bool more_to_poll =
+		endpoints_polled > 1 || has_entries(&endpoint->tx) || has_entries(&endpoint->rx);
 
 	ttp_idle(endpoint->ttp, more_to_poll ? 0 : nap_us);
 }

@@ -3,6 +3,7 @@
  * any. So all its daemons share the first node's network namespace and meet on loopback. What puts
  * a rank on a node is its host name, and the TTP_RUNDIR that leads it to that node's ttpd.
  */
+#include <fnmatch.h>
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,9 +25,10 @@ static const struct {
 	{ "pml", "cm" },
 	{ "mtl", "ofi" },
 	{ "mtl_ofi_provider_include", "ttp" },
-	/* One-sided calls and collectives must find no way round the fabric. */
-	{ "osc", "pt2pt" },
+	/* Only a window that lies within one node may go round the fabric, as a shared one must. */
+	{ "osc", "pt2pt,sm" },
 	{ "btl", "self" },
+	{ "btl_ofi_provider_include", "ttp" },
 	{ "coll", "^sm" },
 	/* Every node would bind its first rank to the same CPU. */
 	{ "hwloc_base_binding_policy", "none" },
@@ -124,7 +126,12 @@ static int find_provider(void)
 			 "libfabric-ttp, build with libfabric-dev, or set FI_PROVIDER_PATH");
 }
 
-static int prepare_environment(const struct cli *cli, const char *scratch)
+static bool is_python(const char *program)
+{
+	return !fnmatch("python*", basename(program), 0) || !fnmatch("*.py", program, 0);
+}
+
+static int prepare_environment(const struct cli *cli, const char *scratch, const char *program)
 {
 	char command[sizeof(struct lab_text) + 16];
 	const char *given;
@@ -139,6 +146,11 @@ static int prepare_environment(const struct cli *cli, const char *scratch)
 		return CLI_FAILED;
 	for (size_t i = 0; i < ARRAY_SIZE(parameters); i++)
 		set(parameters[i].name, parameters[i].value);
+	/* mpi4py asks for MPI_THREAD_MULTIPLE, under which pt2pt makes no window. */
+	if (is_python(program)) {
+		set("osc", "rdma,sm");
+		set("btl", "self,ofi");
+	}
 	set("plm_rsh_agent", command);
 	set("orte_tmpdir_base", scratch);
 	for (size_t i = 0; (given = cli_option_at(cli, "mca", i)); i++)
@@ -196,7 +208,7 @@ static int run_in_pod(const struct cli *cli, const struct lab *lab, unsigned ran
 	char *mpirun = find_mpirun();
 
 	if (!mpirun || find_provider() || sandbox_enter(lab, members.nodes[0], &scratch) ||
-	    prepare_environment(cli, scratch.text))
+	    prepare_environment(cli, scratch.text, argv[1]))
 		return CLI_FAILED;
 	setenv("TTP_NODE", members.nodes[0]->name, 1);
 	return run_job(cli, mpirun, list_hosts(&members, ranks), ranks, argc - 1, argv + 1);
@@ -239,8 +251,8 @@ static const struct command commands[] = {
 	  .run = run_mpirun,
 	  .help = "Run an MPI program on a pod, with Open MPI over the fabric",
 	  .details =
-		  "Messages, one-sided calls and collectives all use the libfabric provider ttp,\n"
-		  "never TCP or shared memory. Ranks follow the nodes' ids, and rank 0 gets the\n"
+		  "Messages, collectives and one-sided calls between nodes all use the libfabric\n"
+		  "provider ttp, never TCP. Ranks follow the nodes' ids, and rank 0 gets the\n"
 		  "input. The exit status is mpirun's.\n"
 		  "Example: ttpcli lab mpirun train --ranks 4 -- hpcc",
 	  .options = options },

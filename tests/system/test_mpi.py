@@ -68,14 +68,14 @@ def test_mpi4py_point_to_point_collectives_and_threads(lab):
     check_mpi4py(lab, "point_to_point", "collectives", "threads")
 
 
-def test_mpi4py_one_sided(lab):
-    check_mpi4py(lab, "one_sided", threads="serialized")
+def test_mpi4py_one_sided_on_messages(lab):
+    check_mpi4py(lab, "one_sided", threads="serialized",
+                 options=["--mca", "osc=pt2pt,sm", "--mca", "btl=self"])
 
 
-@pytest.mark.long
-def test_mpi4py_one_sided_on_rma_and_atomics(lab):
-    check_mpi4py(lab, "one_sided", options=["--mca", "osc=rdma", "--mca", "btl=self,ofi",
-                                            "--mca", "btl_ofi_provider_include=ttp"])
+def test_mpi4py_one_sided_needs_no_option(lab):
+    """These become the provider's reads, writes and atomics."""
+    check_mpi4py(lab, "one_sided")
 
 
 @pytest.mark.long

@@ -93,6 +93,13 @@ def one_sided():
     assert sorted(world.allgather(int(ticket[0]))) == [1] * (size - 1) + [20 * size]
     window.Free()
 
+    node = world.Split_type(MPI.COMM_TYPE_SHARED)
+    shared = MPI.Win.Allocate_shared(1, comm=node)
+    shared.tomemory()[0] = rank
+    node.Barrier()
+    assert shared.Shared_query(0)[0][0] == rank - node.rank
+    shared.Free()
+
 
 def threads():
     assert MPI.Query_thread() == MPI.THREAD_MULTIPLE

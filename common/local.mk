@@ -17,6 +17,7 @@ libcommon_a_SOURCES = \
 	common/rundir.h \
 	common/settings.c common/settings.h \
 	common/spin.h \
+	common/star.c common/star.h \
 	common/streams.h \
 	common/util.h
 
@@ -27,3 +28,8 @@ libservice_a_SOURCES = \
 	common/service.c common/service.h
 SERVICE_LIBS = $(ACL_LIBS) $(EVENT_LIBS) $(SYSTEMD_LIBS)
 EXTRA_DIST += docs/security.md
+
+EXTRA_DIST += docs/star.md
+check_PROGRAMS += tests/unit/test_star
+TESTS += tests/unit/test_star
+tests_unit_test_star_LDADD = libcommon.a $(CMOCKA_LIBS)

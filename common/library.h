@@ -16,6 +16,7 @@ enum library_operation {
 	LIBRARY_ATTACH = 1,
 	LIBRARY_RESOLVE,
 	LIBRARY_POD_NODES = 16, /* the reply's `node` counts the 32-bit ids that follow it */
+	LIBRARY_CLAIM, /* `name` holds a context_request, and context_offers follow the reply */
 };
 
 #define LIBRARY_ATTACH_RAW 1u

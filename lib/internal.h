@@ -31,6 +31,8 @@ struct ttp_endpoint {
 	struct exports exports;
 };
 
+/* Returns the socket, with a reply in it from a daemon that is not about to restart. */
+int library_ask(struct library_request *request);
 /* The second half of ttp_open(), once `request` is sent. It owns the socket, also on failure. */
 int endpoint_finish_open(struct ttp_endpoint **opened, int socket,
 			 const struct library_request *request, unsigned flags);

@@ -171,8 +171,7 @@ static bool daemon_is_restarting(void)
 	return !stat(path, &mark) && llabs(time(NULL) - mark.st_mtime) < RESTART_MAX_S;
 }
 
-/* Returns the socket, with a reply in it from a daemon that is not about to restart. */
-static int ask(struct library_request *request)
+int library_ask(struct library_request *request)
 {
 	for (;; usleep(RESTART_POLL_US)) {
 		/* The mark may come, or go, while we ask. */
@@ -192,7 +191,7 @@ static int ask(struct library_request *request)
 static int attach(struct ttp_endpoint **endpoint, struct library_request *request, unsigned flags)
 {
 	request->operation = LIBRARY_ATTACH;
-	int socket = ask(request);
+	int socket = library_ask(request);
 
 	return socket < 0 ? socket : endpoint_finish_open(endpoint, socket, request, flags);
 }
@@ -263,7 +262,7 @@ int ttp_resolve(const char *name, uint32_t *node)
 	if (strlen(name) > LIBRARY_NAME_MAX)
 		return -ENOENT;
 	memcpy(request.name, name, strlen(name) + 1);
-	int socket = ask(&request);
+	int socket = library_ask(&request);
 
 	if (socket < 0)
 		return socket;
@@ -278,7 +277,8 @@ int ttp_resolve(const char *name, uint32_t *node)
 int ttp_pod_nodes(uint32_t *nodes, size_t capacity)
 {
 	struct library_reply reply;
-	int fds[2], socket = ask(&(struct library_request){ .operation = LIBRARY_POD_NODES });
+	struct library_request request = { .operation = LIBRARY_POD_NODES };
+	int fds[2], socket = library_ask(&request);
 
 	if (socket < 0)
 		return socket;

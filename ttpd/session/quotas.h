@@ -18,7 +18,8 @@
 	X(SENDERS, "senders", 122880, 1)                 \
 	X(REGIONS, "regions", 12288, 1)                  \
 	X(REGION_BYTES, "region-mib", 24 << 20, MIB)     \
-	X(DESCRIPTORS, "descriptors", 256, 1)
+	X(DESCRIPTORS, "descriptors", 256, 1)            \
+	X(CONTEXTS, "contexts", 384, 1)
 
 enum quota {
 #define X(name, key, standard, unit) QUOTA_##name,

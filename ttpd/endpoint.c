@@ -8,6 +8,7 @@
 
 #include "ttpd/session/attachment.h"
 #include "ttpd/session/dealer.h"
+#include "ttpd/session/leftovers.h"
 #include "ttpd/session/loopback.h"
 #include "ttpd/session/memory/relay.h"
 #include "ttpd/session/session.h"
@@ -162,6 +163,7 @@ static void check_sockets(struct endpoint *endpoint)
 		if (events[i].events & (EPOLLHUP | EPOLLERR | PROCESS_ENDED) ||
 		    !attachment_listen(&endpoint->sessions, events[i].data.ptr))
 			hang_up(endpoint, events[i].data.ptr, 0);
+	leftovers_collect();
 }
 
 static bool watch(struct endpoint *endpoint, struct attachment *attachment, int fd, uint32_t events)

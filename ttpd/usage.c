@@ -1,5 +1,6 @@
 #include "ttpd/usage.h"
 
+#include "ttpd/session/leftovers.h"
 #include "ttpd/session/services.h"
 
 void usage_configure(const struct settings *settings)
@@ -42,6 +43,7 @@ struct json_object *usage_report(const struct settings *settings)
 		json_set_uint(row, "first", quotas->reservations[i].first);
 		json_set_uint(row, "last", quotas->reservations[i].last);
 	}
+	leftovers_collect();
 	users_report(add_user, json_set_array(answer, "users"));
 	return answer;
 }

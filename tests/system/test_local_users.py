@@ -4,9 +4,11 @@ import contextlib
 import errno
 import json
 import os
+import select
 import signal
 import socket
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -16,7 +18,7 @@ from harness.manager import dial
 from harness.memory import OP_WRITE, FabricAddress, MemoryEndpoint, Operation
 from harness.network import Host
 from node_tools import write_config
-from test_guests import attach
+from test_guests import ATTACH, attach, connect
 from test_ttpd_manager import TABLES, StandInManager
 
 ALICE, BOB = 61001, 61002
@@ -151,6 +153,44 @@ def test_endpoints_that_have_closed_with_messages_unsent_count(node):
     wait_for(lambda: opening(node, ALICE) == 0)
 
 
+def wait_until_let_go(node):
+    wait_for(lambda: "memfd:ttp-" not in Path(f"/proc/{node.daemon.pid}/maps").read_text(),
+             "the daemon to unmap all endpoints")
+
+
+def test_answers_that_are_left_unread_count_as_closed_endpoints(net, node):
+    node.set({"closed-endpoints": 3})
+    with acting_as(ALICE):
+        ties = [connect(net, node) for _ in range(3)]
+    for tie in ties:
+        tie.sendall(ATTACH)
+        assert select.select([tie], [], [], 10)[0]
+        tie.shutdown(socket.SHUT_RDWR)
+    wait_until_let_go(node)
+    assert usage(node, ALICE) == {"closed-endpoints": 3}
+    assert (opening(node, ALICE), opening(node, BOB)) == (-errno.EDQUOT, 0)
+    ties[0].close()
+    assert opening(node, ALICE) == 0
+
+
+def test_memory_that_is_kept_after_closing_stays_in_the_quotas(node):
+    node.set()
+    sender, reader = endpoint(node, 0), endpoint(node, ALICE)
+    assert [sender.send(reader.address, bytes(60000)) for _ in range(8)] == [0] * 8
+    assert [len(reader.recv()) for _ in range(8)] == [60000] * 8
+    rings = usage(node, ALICE)["ring-mib"]
+    areas = [path for path in Path("/proc/self/map_files").iterdir()
+             if "memfd:ttp-daemon" in os.readlink(path)]
+    with contextlib.ExitStack() as kept:
+        for area in areas:
+            kept.enter_context(area.open("rb"))
+        sender.close()
+        reader.close()
+        wait_until_let_go(node)
+        assert usage(node, ALICE) == {"closed-endpoints": 1, "ring-mib": rings}
+    wait_for(lambda: not usage(node, ALICE), "the quotas to be given back")
+
+
 def test_past_the_quota_for_rings_senders_are_slowed_and_lose_nothing(node):
     def stream(uid):
         sender, reader = endpoint(node, 0), endpoint(node, uid)
@@ -247,7 +287,8 @@ def test_files_that_never_close_pile_up_only_to_their_senders_quota(net, node):
         socket.send_fds(tie, [b"\0"], [stuck])
         wait_for(lambda: usage(node, ALICE).get("descriptors"))
     os.close(stuck)
-    wait_for(lambda: usage(node, ALICE) == {"endpoints": 8, "descriptors": 8})
+    wait_for(lambda: usage(node, ALICE) == {"endpoints": 8, "closed-endpoints": 12,
+                                            "descriptors": 8})
     # Each of those endpoints has three.
     wait_for(lambda: len(os.listdir(f"/proc/{node.daemon.pid}/fd")) <= before + 8 * 4)
     bob = endpoint(node, BOB)

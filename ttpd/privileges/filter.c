@@ -19,9 +19,9 @@ static const char allowed[] =
 	"brk madvise memfd_create mlock mlock2 mmap mprotect mremap munlock munmap "
 	/* Descriptors and files */
 	"access close dup dup2 dup3 eventfd2 faccessat faccessat2 fcntl fdatasync fstat fstatfs "
-	"fsync ftruncate getcwd getdents64 lseek lstat newfstatat pipe2 pread64 pwrite64 read "
-	"readlink readlinkat readv rename renameat renameat2 stat statfs statx umask unlink "
-	"unlinkat write writev "
+	"fsync ftruncate getcwd getdents64 inotify_add_watch inotify_init1 lseek lstat newfstatat "
+	"pipe2 pread64 pwrite64 read readlink readlinkat readv rename renameat renameat2 stat "
+	"statfs statx umask unlink unlinkat write writev "
 	/* Sockets and ports */
 	"accept accept4 bind bpf connect getpeername getsockname getsockopt recvfrom recvmmsg "
 	"recvmsg sendmmsg sendmsg sendto setsockopt shutdown "

@@ -13,6 +13,7 @@
 #include "common/pool.h"
 #include "ttpd/session/guest.h"
 #include "ttpd/session/janitor.h"
+#include "ttpd/session/leftovers.h"
 #include "ttpd/session/sharing.h"
 
 enum {
@@ -100,6 +101,7 @@ static void free_attachment(struct attachment *attachment)
 	janitor_unmap(attachment->app.ours, attachment->our_size);
 	memory_release(attachment->app.memory, sizeof(*attachment->app.memory));
 	return_quotas(attachment);
+	leftover_leave(attachment->leftover);
 	user_put(attachment->app.user);
 	free(attachment);
 }
@@ -172,8 +174,10 @@ struct attachment *attachment_create(struct sessions *sessions, uint32_t node, i
 		reply.error = make_areas(attachment, fds);
 	if (!reply.error)
 		reply.error = open_app(sessions, &attachment->app, request);
-	if (!reply.error)
+	if (!reply.error) {
 		reply.service = attachment->app.service;
+		attachment->leftover = leftover_watch(attachment->app.user, fds);
+	}
 	send_reply(socket, reply, fds);
 	if (fds[OUR_AREA] >= 0)
 		close(fds[OUR_AREA]);
@@ -199,6 +203,7 @@ void attachment_release(struct sessions *sessions, struct app *app)
 {
 	struct attachment *attachment = attachment_of(app);
 
+	leftover_add_rings(attachment->leftover, app->credit_peak);
 	if (!app->share)
 		app_remove(sessions, app);
 	else if (!sharing_remove(sessions, app))

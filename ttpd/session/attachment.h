@@ -14,6 +14,7 @@ struct attachment {
 	int offered_fd;
 	size_t our_size;
 	unsigned quotas; /* a bit for each of which it has one */
+	struct leftover *leftover;
 };
 
 /*

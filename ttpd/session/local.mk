@@ -1,5 +1,6 @@
 # Local users and their quotas.
 libendpoint_a_SOURCES += \
+	ttpd/session/leftovers.c ttpd/session/leftovers.h \
 	ttpd/session/quotas.h \
 	ttpd/session/round.c ttpd/session/round.h \
 	ttpd/session/services.c ttpd/session/services.h \

@@ -240,8 +240,10 @@ def test_the_manager_leaves_no_core(net):
     pid = manager.process.pid
     assert int(Path(f"/proc/{pid}/coredump_filter").read_text(), 16) == 0
     resource.prlimit(pid, resource.RLIMIT_CORE, (resource.RLIM_INFINITY,) * 2)
-    manager.process.send_signal(signal.SIGQUIT)
-    assert os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT).si_code == os.CLD_KILLED
+    # As systemd's watchdog does. A shell's background job inherits "ignore" for SIGQUIT.
+    manager.process.send_signal(signal.SIGABRT)
+    end = wait_for(lambda: os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT | os.WNOHANG))
+    assert end.si_code == os.CLD_KILLED
     manager.process.wait()
 
 

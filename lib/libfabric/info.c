@@ -23,7 +23,7 @@
 	 FI_ORDER_ATOMIC_WAW)
 
 #define MESSAGE_MAX   ((size_t)SSIZE_MAX)
-#define ENDPOINTS_MAX 512 /* as ttpd has applications */
+#define ENDPOINTS_MAX 512 /* within a user's quota at ttpd */
 #define OBJECTS_MAX   ((size_t)INT_MAX)
 #define PROTOCOL      (FI_PROV_SPECIFIC | 0x747470U) /* "ttp" */
 

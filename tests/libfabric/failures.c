@@ -132,13 +132,13 @@ static void a_killed_peer_fails_all_that_waits_for_it(void)
 static void a_peer_closes_in_mid_transfer(void)
 {
 	size_t size = 32 * (size_t)MIB;
-	uint8_t *ones = memset(zeros(size), 1, size), *got = zeros(size);
+	uint8_t *ones = memset(zeros(size), 1, size), *got = zeros(size), *theirs = zeros(size);
 
 	OK(receive_with(a, got, size, 1, got, 0));
 	OK(send_with(b, ones, size, 1, NULL, 0));
-	OK(receive_with(b, zeros(size), size, 2, NULL, 0));
+	OK(receive_with(b, theirs, size, 2, NULL, 0));
 	OK(send_with(a, ones, size, 2, got + 1, 0));
-	PERSIST(got[MIB] ? 0 : -FI_EAGAIN);
+	PERSIST(got[MIB] && theirs[MIB] ? 0 : -FI_EAGAIN);
 	side_close(b);
 	CHECK(strstr(fi_cq_strerror(a->cq, expect_failures(got, 2), NULL, NULL, 0),
 		     "closed or died"));

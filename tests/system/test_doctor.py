@@ -161,7 +161,9 @@ def test_it_checks_certificates_and_the_way_to_the_manager(net, local):
 
 
 def test_pause_frames_follow_the_model_and_are_otherwise_left_alone(net):
-    a, file = net.host("a"), net.directory / "pause"
+    a = net.host("a")
+    # The driver runs inside ttpd, which may write nowhere else.
+    file = a.rundir / "pause"
     net.cable(a, "p0", net.host("b"), "p0")
     a.run("cc", "-w", "-shared", "-fPIC", "-xc", "-o", "driver.so", "-", input=PAUSE_DRIVER)
     env = {"LD_PRELOAD": str(net.directory / "driver.so"), "PAUSE_FILE": str(file),

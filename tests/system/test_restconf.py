@@ -204,8 +204,11 @@ def test_xml_edits_and_errors(curl):
     assert reply.xml.findtext(".//{*}error-path") == (
         "/ttp-fabric:fabric/ttp-fabric:pod[ttp-fabric:name='x']")
     assert f'xmlns:ttp-fabric="{NS}"' in reply.text
-    assert "<é>" in curl("GET", FABRIC + "/%3C%C3%A9%3E%01", status=404, Accept=XML).xml.findtext(
+    assert "<é>" in curl("GET", FABRIC + "/%3C%C3%A9%3E%7F", status=404, Accept=XML).xml.findtext(
         ".//{*}error-message").replace("?", "")
+    # XML cannot carry this one at all.
+    assert curl("GET", FABRIC + "/pod=%01", status=400, Accept=XML).xml.findtext(
+        ".//{*}error-tag") == "invalid-value"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

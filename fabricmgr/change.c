@@ -5,6 +5,7 @@
 
 #include "common/headroom.h"
 #include "common/log.h"
+#include "fabricmgr/contexts/contexts.h"
 #include "fabricmgr/events.h"
 #include "fabricmgr/leadership.h"
 #include "fabricmgr/links.h"
@@ -304,6 +305,7 @@ static void on_stored(struct store_write *write)
 	touch_nodes(manager, &change->plan);
 	secrets_spread(manager, &change->plan);
 	swap_in(manager, change);
+	contexts_reconfigure(manager);
 	events_add(manager, EVENT_INFO, "config-changed", manager->plan.fabric->name,
 		   "revision %u by %s: %s", manager->stored.revision, write->revision.user,
 		   change->summary);
@@ -470,6 +472,8 @@ int change_load(struct manager *manager, const char *seed)
 	err = secrets_open(manager);
 	if (!err)
 		err = links_open(manager);
+	if (!err)
+		err = contexts_open(manager);
 	if (err || !seed)
 		return err;
 	if (!manager->stored.revision)
@@ -483,6 +487,7 @@ int change_load(struct manager *manager, const char *seed)
 
 void change_unload(struct manager *manager)
 {
+	contexts_close(manager);
 	links_close(manager);
 	secrets_close(manager);
 	plan_free(&manager->plan);

@@ -14,6 +14,7 @@
 #include "common/log.h"
 #include "common/rundir.h"
 #include "config.h"
+#include "fabricmgr/contexts/contexts.h"
 #include "fabricmgr/events.h"
 #include "fabricmgr/leadership.h"
 #include "fabricmgr/nodes.h"
@@ -66,6 +67,7 @@ static void drop(struct connection *connection, const char *reason)
 	if (node) {
 		events_add(manager, EVENT_WARNING, "node-disconnected", node->name,
 			   "node %s disconnected: %s", node->name, reason);
+		contexts_lose(manager, node);
 		node_leave(manager, node);
 	} else if (!manager_serves(manager) || connection->waiting) {
 		log_debug("dropped a node at %s: %s", connection->from, reason);
@@ -191,7 +193,10 @@ static int take_hello(struct connection *connection, struct json_object *hello,
 	events_add(manager, EVENT_INFO, "node-connected", name, "node %s connected from %s%s", name,
 		   connection->from,
 		   node_config(manager, node) ? "" : ", and is not in the fabric");
-	return node_report(manager, node, hello, error);
+	if (node_report(manager, node, hello, error))
+		return -EINVAL;
+	return contexts_hear(manager, node, json_get(hello, "contexts", json_type_object, error),
+			     error);
 }
 
 /* `ttpcli doctor` asks whether a node would be let in. That displaces nobody, and is no event. */
@@ -241,6 +246,8 @@ static void on_message(void *context, struct json_object *message)
 		node_report(manager, connection->node, message, &error);
 	else if (!strcmp(type, "counters"))
 		counters_take(connection->node, message, &error);
+	else if (!strcmp(type, "contexts"))
+		contexts_hear(manager, connection->node, message, &error);
 	else if (!strcmp(type, "reply"))
 		requests_take_reply(connection->node, message, &error);
 	else if (!strcmp(type, "request"))

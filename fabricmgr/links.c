@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "common/log.h"
+#include "fabricmgr/contexts/contexts.h"
 #include "fabricmgr/events.h"
 #include "fabricmgr/health/alarms.h"
 #include "fabricmgr/health/decisions.h"
@@ -207,6 +208,7 @@ static int compute_live_routes(struct manager *manager)
 		return -ENOMEM;
 	routes_free(manager->plan.live);
 	manager->plan.live = live;
+	contexts_review(manager);
 	return 0;
 }
 

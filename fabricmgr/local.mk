@@ -57,5 +57,6 @@ tests_unit_test_routes_LDADD = libroute.a libmodel.a libcommon.a $(CMOCKA_LIBS) 
 
 EXTRA_DIST += docs/fabric-file.md docs/manager.md docs/standby.md
 
+include fabricmgr/contexts/local.mk
 include fabricmgr/health/local.mk
 include fabricmgr/secrets/local.mk

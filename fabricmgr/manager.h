@@ -26,6 +26,7 @@ struct manager {
 	struct alarm *alarms;
 	struct list jobs;
 	struct secrets *secrets;
+	struct contexts *contexts;
 	struct waiters *waiters;
 	struct lifecycle *lifecycle;
 	struct leadership *leadership;

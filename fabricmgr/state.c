@@ -3,6 +3,7 @@
 
 #include "config.h"
 #include "fabricmgr/backend.h"
+#include "fabricmgr/contexts/contexts.h"
 #include "fabricmgr/health/alarms.h"
 #include "fabricmgr/health/decisions.h"
 #include "fabricmgr/health/describe.h"
@@ -162,8 +163,13 @@ static const struct {
 	const char *name;
 	void (*build)(const struct manager *manager, struct lyd_node *state);
 } lists[] = {
-	{ "pod", list_pods },	  { "node", list_nodes },     { "link", list_links },
-	{ "alarm", alarms_list }, { "report", list_reports },
+	{ "pod", list_pods },
+	{ "node", list_nodes },
+	{ "link", list_links },
+	{ "alarm", alarms_list },
+	{ "report", list_reports },
+	{ "context", contexts_list },
+	{ "context-use", contexts_list_use },
 };
 
 int state_build(struct manager *manager, const struct restconf_demand *demand,

@@ -18,10 +18,16 @@ struct fabric_error {
 	unsigned line; /* in the file, or 0 */
 };
 
+/* What contexts may take of one switch. */
+struct tree_quota {
+	uint32_t trees, buffer_mib;
+};
+
 struct fabric_pod {
 	char name[FABRIC_NAME_MAX + 1];
 	bool owned;
 	bool encrypt;
+	struct tree_quota tree_quota;
 
 	struct fabric_node **members; /* sorted by id */
 	uint32_t member_count;
@@ -77,12 +83,18 @@ struct fabric_security {
 	uint32_t rekey_s, grace_s;
 };
 
+struct fabric_contexts {
+	struct tree_quota per_pod, per_switch;
+	uint32_t requests_per_s;
+};
+
 /* In each structure, the members after the blank line are set by fabric_resolve(). */
 struct fabric {
 	char name[FABRIC_NAME_MAX + 1];
 	uint32_t mtu, hello_ms, misses;
 	struct fabric_health health;
 	struct fabric_security security;
+	struct fabric_contexts contexts;
 	struct fabric_pod *pods; /* these three in the file's order */
 	struct fabric_node *nodes;
 	struct fabric_link *links;

@@ -184,11 +184,16 @@ static void copy_leaf(char *to, size_t size, const struct lyd_node *parent, cons
 		memcpy(to, value, strnlen(value, size - 1));
 }
 
-static void fill_pod(struct fabric_pod *pod, const struct lyd_node *entry)
+static void fill_pod(struct fabric_pod *pod, const struct lyd_node *entry, struct tree_quota usual)
 {
 	copy_leaf(pod->name, sizeof(pod->name), entry, "name");
 	pod->owned = model_child(entry, "owner");
 	pod->encrypt = model_bool(entry, "encrypt");
+	pod->tree_quota = usual;
+	if (model_child(entry, "trees"))
+		pod->tree_quota.trees = model_uint(entry, "trees");
+	if (model_child(entry, "buffer-mib"))
+		pod->tree_quota.buffer_mib = model_uint(entry, "buffer-mib");
 }
 
 static void fill_node(struct fabric_node *node, const struct lyd_node *entry)
@@ -244,6 +249,15 @@ static void fill_security(struct fabric_security *security, const struct lyd_nod
 	security->grace_s = model_uint(container, "rekey-grace-s");
 }
 
+static void fill_contexts(struct fabric_contexts *contexts, const struct lyd_node *container)
+{
+	contexts->per_pod.trees = model_uint(container, "pod-trees");
+	contexts->per_pod.buffer_mib = model_uint(container, "pod-buffer-mib");
+	contexts->per_switch.trees = model_uint(container, "switch-trees");
+	contexts->per_switch.buffer_mib = model_uint(container, "switch-buffer-mib");
+	contexts->requests_per_s = model_uint(container, "requests-per-s");
+}
+
 static struct fabric *fill(const struct lyd_node *root, const struct fabric *links_from)
 {
 	uint32_t pods = 0, nodes = 0, links = 0;
@@ -268,6 +282,7 @@ static struct fabric *fill(const struct lyd_node *root, const struct fabric *lin
 	fabric->misses = model_uint(model_child(root, "health"), "misses");
 	fill_health(&fabric->health, model_child(root, "health"));
 	fill_security(&fabric->security, model_child(root, "security"));
+	fill_contexts(&fabric->contexts, model_child(root, "contexts"));
 	pods = nodes = links = 0;
 	LY_LIST_FOR(lyd_child(root), entry) {
 		if (!strcmp(entry->schema->name, "link"))
@@ -275,7 +290,7 @@ static struct fabric *fill(const struct lyd_node *root, const struct fabric *lin
 		else if (!strcmp(entry->schema->name, "node"))
 			fill_node(&fabric->nodes[nodes++], entry);
 		else if (!strcmp(entry->schema->name, "pod"))
-			fill_pod(&fabric->pods[pods++], entry);
+			fill_pod(&fabric->pods[pods++], entry, fabric->contexts.per_pod);
 	}
 	return fabric;
 }

@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "fabricmgr/contexts/contexts.h"
 #include "fabricmgr/events.h"
 #include "fabricmgr/leadership.h"
 #include "fabricmgr/nodes.h"
@@ -70,6 +71,8 @@ void secrets_spread(struct manager *manager, const struct plan *next)
 
 		if (!has_changed(&manager->plan, next, pod))
 			continue;
+		if (pod)
+			contexts_review(manager);
 		manager->secrets->quick_until = clock_now() + 2 * ROTATION_LINGER;
 		for (uint32_t at = 0; (holder = holders_next(next->fabric, pod, &at));) {
 			struct node *node = nodes_find(manager, holder->name);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "common/clock.h"
+#include "fabricmgr/contexts/contexts.h"
 #include "fabricmgr/health/alarms.h"
 #include "fabricmgr/links.h"
 #include "fabricmgr/telemetry/counters.h"
@@ -49,6 +50,7 @@ static void add_pod(struct metrics *metrics, const struct manager *manager,
 		     METRIC("ttp_pod_members_isolated", "Members none of whose links works."),
 		     &labels, isolated);
 	metrics_of_keys(metrics, manager, pod);
+	contexts_pod_metrics(metrics, manager, pod);
 }
 
 /* With the pod as a label, sum by (pod) gives a pod's traffic even as its members change. */
@@ -114,6 +116,7 @@ static void add_node(struct metrics *metrics, const struct manager *manager,
 			     METRIC("ttp_node_connected",
 				    "Whether a managed node is connected to this manager."),
 			     &labels, node != NULL);
+	contexts_switch_metrics(metrics, manager, config);
 	if (!node)
 		return;
 	metrics_uint(metrics,

@@ -15,6 +15,7 @@
 #define HELLO_OFFSET_TYPE 5
 
 #define HELLO_TYPE_PROBE 3
+#define HELLO_TYPE_TEST	 10
 
 #define MARK_SET     0x80
 #define MARK_FULL    0x40 /* a probe of the link's full size */
@@ -23,12 +24,18 @@
 /* Running counts, which wrap. */
 struct mark_counts {
 	__u32 frames[MARK_COLOURS], full[MARK_COLOURS];
+	__u32 tests; /* frames of link tests, which have no mark */
 };
 
 /* `body` is what follows the ethertype, up to MARK_OFFSET at least. */
 static inline int frame_is_link_probe(unsigned ethertype, const __u8 *body)
 {
 	return ethertype == ETHERTYPE_HELLO && body[HELLO_OFFSET_TYPE] == HELLO_TYPE_PROBE;
+}
+
+static inline int frame_is_link_test(unsigned ethertype, const __u8 *body)
+{
+	return ethertype == ETHERTYPE_HELLO && body[HELLO_OFFSET_TYPE] == HELLO_TYPE_TEST;
 }
 
 static inline int frame_is_extended(unsigned ethertype, const __u8 *body)

@@ -10,6 +10,7 @@
 #include "fabricmgr/events.h"
 #include "fabricmgr/health/maintenance.h"
 #include "fabricmgr/leadership.h"
+#include "fabricmgr/link_test/link_test.h"
 #include "fabricmgr/output.h"
 #include "fabricmgr/pods.h"
 #include "fabricmgr/secrets/secrets.h"
@@ -341,6 +342,7 @@ static const struct operation {
 	{ "link-drain", .run = maintenance_run, .takes_turn = true },
 	{ "link-restore", .run = maintenance_run, .takes_turn = true },
 	{ "link-reset", .run = maintenance_run, .takes_turn = true },
+	{ "link-test", .run = link_test_run },
 	{ "node-drain", .run = maintenance_run, .takes_turn = true },
 	{ "node-restore", .run = maintenance_run, .takes_turn = true },
 	{ "node-reset", .run = maintenance_run, .takes_turn = true },

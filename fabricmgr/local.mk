@@ -46,7 +46,7 @@ fabricmgr_fabricmgr_SOURCES = \
 	fabricmgr/waiters.c fabricmgr/waiters.h
 fabricmgr_fabricmgr_LDADD = libroute.a libstore.a librestconf.a libmodel.a libtls.a \
 	libservice.a libcommon.a $(SERVICE_LIBS) $(RESTCONF_LIBS) $(ISAL_LIBS) $(SQLITE_LIBS) \
-	$(CURL_LIBS)
+	$(CURL_LIBS) -lm
 
 noinst_PROGRAMS += bench/standins
 bench_standins_LDADD = libmodel.a libcommon.a $(EVENT_LIBS) $(JSON_LIBS) $(OPENSSL_LIBS) $(YANG_LIBS)
@@ -59,4 +59,5 @@ EXTRA_DIST += docs/fabric-file.md docs/manager.md docs/standby.md
 
 include fabricmgr/contexts/local.mk
 include fabricmgr/health/local.mk
+include fabricmgr/link_test/local.mk
 include fabricmgr/secrets/local.mk

@@ -112,6 +112,8 @@ static void read_row(struct port_report *report, struct json_object *row, struct
 	READ_TEXT(report->lldp.port, lldp, "port");
 	read_health(report, row, error);
 	pairs_read(&report->pairs, row, error);
+	training_report_read(&report->training, json_get(row, "training", json_type_object, error),
+			     error);
 }
 
 const struct port_report *report_find(const struct port_report *reports, const char *port)

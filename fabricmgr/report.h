@@ -5,6 +5,7 @@
 
 #include "common/json.h"
 #include "fabricmgr/health/pairs.h"
+#include "fabricmgr/link_test/result.h"
 #include "model/fabric.h"
 
 #define REPORT_PORTS_MAX    4096
@@ -71,6 +72,7 @@ struct port_report {
 	uint32_t delay_us, flaps, penalty;
 	int64_t nic[NIC_FIGURE_COUNT];
 	struct pair_reports pairs;
+	struct training_report training;
 	UT_hash_handle hh;
 };
 

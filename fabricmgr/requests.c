@@ -43,6 +43,9 @@ void requests_take_reply(struct node *node, struct json_object *reply, struct js
 		if (request->id != id)
 			continue;
 		report_text(request->error, sizeof(request->error), reply, "error", error);
+		if (request->take && !*request->error)
+			request->take(request, json_get(reply, "result", json_type_object, error),
+				      error);
 		request_cancel(request);
 	}
 }

@@ -7,6 +7,8 @@
 struct request {
 	bool pending;
 	char error[JSON_ERROR_MAX]; /* why it failed, or empty */
+	/* If set after request_send(), it is lent the result of one that succeeds. */
+	void (*take)(struct request *request, struct json_object *result, struct json_error *error);
 
 	uint64_t id;
 	struct list in_node;

@@ -186,6 +186,21 @@ const char *fabric_hint_pod(const struct fabric *fabric, const char *typed, stru
 	return suggest_text(hint);
 }
 
+const struct fabric_link *fabric_need_link(const struct fabric *fabric, const char *name,
+					   struct fabric_error *error)
+{
+	const struct fabric_link *link = fabric_link(fabric, name);
+	struct suggestion hint;
+
+	if (link)
+		return link;
+	suggest_start(&hint, name);
+	for (uint32_t i = 0; i < fabric->link_count; i++)
+		suggest_consider(&hint, fabric->links[i].name);
+	fabric_fail(error, "there is no link '%s'%s", name, suggest_text(&hint));
+	return NULL;
+}
+
 const struct fabric_node *fabric_need_node(const struct fabric *fabric, const char *name_or_id,
 					   struct fabric_error *error)
 {

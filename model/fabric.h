@@ -138,6 +138,9 @@ const char *fabric_hint_pod(const struct fabric *fabric, const char *typed,
 /* As fabric_node(), and says in `error` that there is none. */
 const struct fabric_node *fabric_need_node(const struct fabric *fabric, const char *name_or_id,
 					   struct fabric_error *error);
+/* The same for fabric_link(). */
+const struct fabric_link *fabric_need_link(const struct fabric *fabric, const char *name,
+					   struct fabric_error *error);
 
 /* Sets the message, and leaves the path and line. Returns -EINVAL. */
 int fabric_fail(struct fabric_error *error, const char *format, ...)

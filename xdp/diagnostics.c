@@ -151,18 +151,24 @@ static void read_fec(struct conversation *talk, struct diagnostics *diagnostics,
 		read_total(statistics, ETHTOOL_A_FEC_STAT_UNCORR, &diagnostics->fec_uncorrectable);
 }
 
-void diagnostics_read(struct diagnostics *diagnostics, const char *interface, unsigned ifindex)
+void diagnostics_read_fec(struct diagnostics *diagnostics, unsigned ifindex)
 {
 	struct conversation talk = { .socket = mnl_socket_open2(NETLINK_GENERIC, SOCK_CLOEXEC) };
+
+	if (!talk.socket)
+		return;
+	read_fec(&talk, diagnostics, ifindex);
+	mnl_socket_close(talk.socket);
+}
+
+void diagnostics_read(struct diagnostics *diagnostics, const char *interface, unsigned ifindex)
+{
 	uint8_t memory[MODULE_SIZE];
 
 	*diagnostics = (struct diagnostics){ 0 };
 	diagnostics_read_module(diagnostics, memory,
 				ethtool_module_memory(interface, memory, sizeof(memory)));
-	if (!talk.socket)
-		return;
-	read_fec(&talk, diagnostics, ifindex);
-	mnl_socket_close(talk.socket);
+	diagnostics_read_fec(diagnostics, ifindex);
 }
 
 struct xdp_abilities diagnostics_xdp(unsigned ifindex)

@@ -11,8 +11,17 @@ struct diagnostics {
 	int32_t rx_power_mdbm, tx_power_mdbm;	   /* of the weakest lane */
 };
 
+/* Running counts of what a NIC has found wrong with the frames that came to it. */
+struct nic_errors {
+	bool has_fcs, has_fec;
+	uint64_t fcs, fec_corrected, fec_uncorrectable;
+	uint64_t missed; /* frames that it had no room for */
+};
+
 /* Leaves out what the driver does not have. It may block for tenths of a second. */
 void diagnostics_read(struct diagnostics *diagnostics, const char *interface, unsigned ifindex);
+/* The FEC counters alone, which is quick. */
+void diagnostics_read_fec(struct diagnostics *diagnostics, unsigned ifindex);
 
 /* Whether frames that an XDP program redirects to it are sent; and those of several fragments. */
 struct xdp_abilities {

@@ -181,5 +181,6 @@ void hook_tally(const struct hook *hook, unsigned queues, struct mark_counts *ta
 			tally->frames[colour] += hook->counts[queue].tally.frames[colour];
 			tally->full[colour] += hook->counts[queue].tally.full[colour];
 		}
+		tally->tests += hook->counts[queue].tally.tests;
 	}
 }

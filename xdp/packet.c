@@ -59,10 +59,14 @@ static void count_mark(struct mark_counts *tally, struct nic_frame frame)
 {
 	uint32_t header =
 		ETH_HLEN + (get16(frame.data + FRAME_ETHERTYPE) == ETH_P_8021Q ? TAG_SIZE : 0);
-	unsigned mark = frame.length > header + MARK_OFFSET
-				? frame_mark(get16(frame.data + header - 2), frame.data + header)
-				: 0;
 
+	if (frame.length <= header + MARK_OFFSET)
+		return;
+
+	const uint8_t *body = frame.data + header;
+	unsigned ethertype = get16(body - 2), mark = frame_mark(ethertype, body);
+
+	tally->tests += frame_is_link_test(ethertype, body);
 	tally->frames[mark % MARK_COLOURS] += mark != 0;
 	tally->full[mark % MARK_COLOURS] += (mark & MARK_FULL) != 0;
 }

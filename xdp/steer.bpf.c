@@ -117,6 +117,8 @@ static __always_inline void count(struct steer_counts *counted, unsigned etherty
 		__sync_fetch_and_add(&counted->tally.frames[mark % MARK_COLOURS], 1);
 	if (mark & MARK_FULL)
 		__sync_fetch_and_add(&counted->tally.full[mark % MARK_COLOURS], 1);
+	if (whole && frame_is_link_test(ethertype, body))
+		__sync_fetch_and_add(&counted->tally.tests, 1);
 }
 
 /* Every driver puts the headers in a frame's first fragment. */

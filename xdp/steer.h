@@ -12,7 +12,6 @@ struct steer_counts {
 	__u64 too_long;
 	__u32 longest; /* set by the daemon: the longest frame that its socket takes */
 	__u32 port;    /* the same: its number, for shortcuts */
-	__u32 unused[2];
 };
 
 /* UDP is taken only if it is sent to this address, so a host that routes TTP keeps doing so. */

@@ -95,6 +95,27 @@ static void print_direction(struct table *table, struct json_object *direction,
 	table_cell_color(table, link_color(state), "%s", figures.text);
 }
 
+static void print_training(struct table *table, struct json_object *training)
+{
+	struct figures figures = { "" };
+
+	if (!training)
+		return;
+	add_figure(&figures, "", is_true(training, "passed") ? "passed" : "not passed", "");
+	add_member(&figures, "", training, "frames", " frames");
+	add_member(&figures, "", training, "lost-frames", " lost");
+	add_member(&figures, "", training, "damaged-frames", " damaged");
+	if (reply_number(training, "damaged-frames")) {
+		add_member(&figures, "", training, "corrected-words", " words corrected");
+		add_member(&figures, "", training, "uncorrectable-words", " uncorrectable");
+	}
+	add_member(&figures, "", training, "fcs-errors", " FCS errors");
+	add_member(&figures, "", training, "fec-uncorrectable",
+		   " blocks that FEC could not correct");
+	add_figure(&figures, "error rate ", link_error_rate(training, "frame-error-rate").text, "");
+	print_figures(table, "  training", &figures);
+}
+
 static void print_end(struct table *table, const char *label, struct json_object *end)
 {
 	struct json_object *hello = member_of(end, "neighbour"), *lldp = member_of(end, "lldp");
@@ -167,7 +188,9 @@ static int print_link(struct json_object *link)
 		   "");
 	print_figures(table, "use", &roles);
 	print_direction(table, member_of(link, "a-to-b"), a, b);
+	print_training(table, member_of(member_of(link, "training"), "a-to-b"));
 	print_direction(table, member_of(link, "b-to-a"), b, a);
+	print_training(table, member_of(member_of(link, "training"), "b-to-a"));
 	add_member(&delay, "", link, "delay-us", " us there and back");
 	print_figures(table, "delay", &delay);
 	add_member(&flaps, "", link, "flaps", "");
@@ -220,6 +243,7 @@ static int link_show(struct cli *cli, UNUSED int argc, char **argv)
 	struct client client;
 
 	json_object_put(links);
+	link_rates_to_numbers(member_of(link, "training"));
 	if (link && !manager_open(cli, &client)) {
 		add_report(&client, member_of(link, "a"));
 		add_report(&client, member_of(link, "b"));

@@ -9,6 +9,7 @@ ttpcli_SOURCES += \
 	cli/fabric/finder.c cli/fabric/finder.h \
 	cli/fabric/link.c cli/fabric/link.h \
 	cli/fabric/link_show.c \
+	cli/fabric/link_test.c \
 	cli/fabric/maintenance.c \
 	cli/fabric/manager.c cli/fabric/manager.h \
 	cli/fabric/names.c cli/fabric/names.h \

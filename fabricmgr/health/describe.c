@@ -6,6 +6,7 @@
 #include "fabricmgr/health/alarms.h"
 #include "fabricmgr/health/explain.h"
 #include "fabricmgr/health/health.h"
+#include "fabricmgr/link_test/output.h"
 #include "fabricmgr/output.h"
 
 /* A sound direction of a removed or degraded link is not so itself. */
@@ -80,6 +81,7 @@ void describe_link_health(const struct manager *manager, const struct fabric_lin
 	output_if(entry, "delay-us", delay_us);
 	output_if(entry, "flaps", flaps);
 	output_if(entry, "penalty", penalty);
+	test_output_training(manager, link, entry);
 	output_string(entry, "action", explain_action(manager, link, text));
 	output_string(entry, "advice", explain_advice(manager, link, text));
 	if (alarms_name_link(manager, link))

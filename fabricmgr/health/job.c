@@ -32,17 +32,22 @@ static void list_names(struct lyd_node *output, const char *list, struct json_ob
 			output_string(output, list, name);
 }
 
+static void report_outcome(struct job *job)
+{
+	output_bool(job->output, "changed", job->changed);
+	output_bool(job->output, "complete", !job->incomplete);
+	list_names(job->output, "late", job->late);
+	list_names(job->output, "away", job->away);
+}
+
 static void finish(struct job *job)
 {
 	struct restconf_call *call = job->call;
 	struct lyd_node *output = job->output;
 
-	output_bool(output, "changed", job->changed);
-	output_bool(output, "complete", !job->incomplete);
 	output_clean(job->message);
 	output_string(output, "message", job->message);
-	list_names(output, "late", job->late);
-	list_names(output, "away", job->away);
+	(job->report ? job->report : report_outcome)(job);
 	job->output = NULL;
 	destroy(job);
 	restconf_done(call, output);

@@ -27,7 +27,8 @@ struct job {
 	int err; /* set by a step, with `error`, to end the job */
 	struct fabric_error error;
 
-	job_step *const *step; /* the list ends with NULL */
+	job_step *const *step;		 /* the list ends with NULL */
+	void (*report)(struct job *job); /* adds to `output`; NULL for a maintenance-outcome */
 	void (*release)(struct job *job);
 	struct lyd_node *output;
 	struct json_object *late, *away; /* sets of names */

@@ -263,21 +263,6 @@ static void release(struct job *job)
 	free(m);
 }
 
-static int find_link(const struct fabric *fabric, const char *name, struct work *work,
-		     struct fabric_error *error)
-{
-	struct suggestion hint;
-
-	work->link = fabric_link(fabric, name);
-	if (work->link)
-		return 0;
-	suggest_start(&hint, name);
-	for (uint32_t i = 0; i < fabric->link_count; i++)
-		suggest_consider(&hint, fabric->links[i].name);
-	fabric_fail(error, "there is no link '%s'%s", name, suggest_text(&hint));
-	return -ENOENT;
-}
-
 static int find_subject(struct maintenance *m, const struct fabric *fabric,
 			const struct lyd_node *input, struct fabric_error *error)
 {
@@ -286,7 +271,7 @@ static int find_subject(struct maintenance *m, const struct fabric *fabric,
 	if (model_child(input, "node"))
 		work->node = fabric_need_node(fabric, model_string(input, "node"), error);
 	else
-		find_link(fabric, model_string(input, "link"), work, error);
+		work->link = fabric_need_link(fabric, model_string(input, "link"), error);
 	if (!work->node && !work->link)
 		return -ENOENT;
 	uint32_t count = work->link ? 1 : work->node->port_count;

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <event2/bufferevent.h>
 #include <event2/listener.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -49,6 +50,17 @@ struct connection {
 struct bufferevent *connection_peer(const struct connection *connection)
 {
 	return connection->peer;
+}
+
+/* evhttp does not read while a call is in progress, so it would not notice. */
+bool restconf_client_has_left(const struct restconf_call *call)
+{
+	if (!call->connection)
+		return true;
+
+	struct pollfd peer = { bufferevent_getfd(call->connection->peer), POLLRDHUP, 0 };
+
+	return poll(&peer, 1, 0) > 0;
 }
 
 void connection_close(struct connection *connection)

@@ -105,6 +105,8 @@ const struct lysc_node *restconf_target(const struct restconf_call *call);
  * under it (lyd_new_term(..., output = 1, ...)), which the server frees.
  */
 void restconf_done(struct restconf_call *call, struct lyd_node *output);
+/* For a long operation: whether the client has closed its connection, or its half of it. */
+bool restconf_client_has_left(const struct restconf_call *call);
 /* Lets the next edit start while this call stays open. Ending the call does that too. */
 void restconf_end_turn(struct restconf_call *call);
 /* `path` is NULL, or the instance identifier of the node at fault. */

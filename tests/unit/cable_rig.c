@@ -28,7 +28,13 @@ static uint32_t tally(struct nic *nic, struct mark_counts *counts)
 	return 0;
 }
 
-static const struct nic_backend backend = { .tally = tally };
+/* Frames leave at the end of each turn. */
+static bool flush(struct nic *nic UNUSED)
+{
+	return true;
+}
+
+static const struct nic_backend backend = { .flush = flush, .tally = tally };
 
 static bool chance(struct rig *rig, uint32_t ppm)
 {

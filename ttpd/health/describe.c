@@ -175,6 +175,50 @@ void describe_health(struct json_object *row, const struct link_status *status, 
 	json_set_uint(row, "penalty", health->figures.penalty);
 }
 
+void describe_arrivals(struct json_object *row, const struct arrivals *arrivals)
+{
+	json_set_uint(row, "intact", arrivals->intact);
+	json_set_uint(row, "damaged", arrivals->damaged);
+	json_set_uint(row, "corrected-words", arrivals->words.corrected);
+	json_set_uint(row, "uncorrectable-words", arrivals->words.uncorrectable);
+}
+
+/* A driver may clear its counters, as when it resets the NIC. */
+static uint64_t growth(uint64_t before, uint64_t after)
+{
+	return after >= before ? after - before : after;
+}
+
+void describe_nic_change(struct json_object *row, const struct nic_errors *before,
+			 const struct nic_errors *after)
+{
+	row = json_set_object(row, "nic");
+	json_set_uint(row, "missed", growth(before->missed, after->missed));
+	if (after->has_fcs)
+		json_set_uint(row, "fcs-errors", growth(before->fcs, after->fcs));
+	if (before->has_fec && after->has_fec) {
+		json_set_uint(row, "fec-corrected",
+			      growth(before->fec_corrected, after->fec_corrected));
+		json_set_uint(row, "fec-uncorrectable",
+			      growth(before->fec_uncorrectable, after->fec_uncorrectable));
+	}
+}
+
+struct json_object *describe_training(struct json_object *row, const struct health *health)
+{
+	const struct training *training = &health->training;
+
+	if (!health->up || !health->measures)
+		return NULL;
+	row = json_set_object(row, "training");
+	json_set_bool(row, "passed", health->trained);
+	json_set_uint(row, "size", training->length);
+	json_set_uint(row, "sent", training->sent);
+	json_set_uint(row, "expected", training_expected(training));
+	describe_arrivals(row, &training->arrivals);
+	return row;
+}
+
 static struct health_text step_evidence(const struct step *step)
 {
 	if (step->kind == STEP_HELD || step->kind == STEP_RELEASED)

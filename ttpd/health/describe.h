@@ -4,6 +4,7 @@
 #include "common/json.h"
 #include "ttpd/link/ladder.h"
 #include "ttpd/tables.h"
+#include "xdp/diagnostics.h"
 
 /* A copy that the worker makes for the control thread. */
 struct link_status {
@@ -27,3 +28,10 @@ struct health_text describe_reason(const struct link_status *status);
 void describe_health(struct json_object *row, const struct link_status *status, uint64_t epoch_ms);
 struct json_object *describe_step(const struct step *step, const struct tables *tables,
 				  uint64_t epoch_ms);
+
+void describe_arrivals(struct json_object *row, const struct arrivals *arrivals);
+/* Adds `nic`, with the counters that both readings have. */
+void describe_nic_change(struct json_object *row, const struct nic_errors *before,
+			 const struct nic_errors *after);
+/* Adds `training` and returns it, or NULL unless the port is up to a ttpd that trains. */
+struct json_object *describe_training(struct json_object *row, const struct health *health);

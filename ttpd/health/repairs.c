@@ -117,6 +117,12 @@ void repairs_describe(const struct daemon *daemon, unsigned number,
 	if (daemon->tables->port[number].link.expect >= EXPECT_UNMANAGED)
 		describe_health(row, status, daemon->repairs->epoch_ms);
 	sensors_describe(daemon->repairs->sensors, number, row);
+
+	struct json_object *training = describe_training(row, &status->health);
+
+	if (training)
+		sensors_describe_training(daemon->repairs->sensors, number, &status->health,
+					  training);
 }
 
 static void reset_ports(struct datapath *datapath, void *numbers)

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "ttpd/chore.h"
+#include "ttpd/health/describe.h"
 #include "ttpd/interfaces.h"
-#include "xdp/diagnostics.h"
 
 #define FIRST_READING	 (1 * SEC)
 #define READING_INTERVAL (10 * SEC)
@@ -19,6 +19,12 @@ struct nic_reading {
 	struct diagnostics diagnostics;
 };
 
+struct training_readings {
+	uint32_t serial;
+	bool over;
+	struct nic_errors before, after;
+};
+
 struct sensors {
 	struct daemon *daemon;
 	struct event *reading_timer, *overrun_timer;
@@ -26,6 +32,7 @@ struct sensors {
 	struct nic_reading next[PORTS_MAX], last[PORTS_MAX];
 	uint64_t suspected;
 	uint32_t overruns[PORTS_MAX];
+	struct training_readings trainings[PORTS_MAX];
 };
 
 static void read_nics(void *context)
@@ -126,6 +133,54 @@ void sensors_describe(const struct sensors *sensors, unsigned number, struct jso
 		json_object_object_add(row, "tx-power-mdbm",
 				       json_object_new_int(diagnostics->tx_power_mdbm));
 	}
+}
+
+static struct nic_errors errors_of(const struct kernel_link *link,
+				   const struct diagnostics *diagnostics)
+{
+	return (struct nic_errors){ .has_fcs = link->is_hardware || link->fcs_errors,
+				    .has_fec = diagnostics->has_fec,
+				    .fcs = link->fcs_errors,
+				    .fec_corrected = diagnostics->fec_corrected,
+				    .fec_uncorrectable = diagnostics->fec_uncorrectable,
+				    .missed = link->rx_overruns };
+}
+
+struct nic_errors sensors_read_errors(const struct daemon *daemon, unsigned number)
+{
+	unsigned ifindex = daemon->interfaces->port[number].link.ifindex;
+	struct diagnostics diagnostics = { 0 };
+	struct kernel_link link;
+
+	if (!ifindex || netlink_get_link(daemon->netlink, NULL, ifindex, &link))
+		return (struct nic_errors){ 0 };
+	if (link.is_hardware)
+		diagnostics_read_fec(&diagnostics, ifindex);
+	return errors_of(&link, &diagnostics);
+}
+
+/* A training may be over before this thread hears of it, so it begins with older readings. */
+void sensors_describe_training(struct sensors *sensors, unsigned number,
+			       const struct health *health, struct json_object *training)
+{
+	const struct kernel_link *link = &sensors->daemon->interfaces->port[number].link;
+	const struct nic_reading *last = &sensors->last[number];
+	struct training_readings *readings = &sensors->trainings[number];
+	bool known = last->ifindex == link->ifindex;
+
+	if (readings->serial != health->training.serial) {
+		*readings = (struct training_readings){
+			.serial = health->training.serial,
+			.before = errors_of(link, known ? &last->diagnostics
+							: &(struct diagnostics){ 0 }),
+		};
+		if (known)
+			readings->before.fcs = MAX(readings->before.fcs, last->fcs_errors);
+	}
+	if (!readings->over)
+		readings->after = sensors_read_errors(sensors->daemon, number);
+	readings->over = health_training_is_over(health);
+	describe_nic_change(training, &readings->before, &readings->after);
 }
 
 struct sensors *sensors_create(struct daemon *daemon)

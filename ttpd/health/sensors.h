@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ttpd/daemon.h"
+#include "xdp/diagnostics.h"
 
 struct sensors;
 
@@ -16,3 +17,9 @@ void sensors_destroy(struct sensors *sensors);
 void sensors_watch_overruns(struct sensors *sensors);
 /* Adds `nic` to a port's row, if there is anything to say. */
 void sensors_describe(const struct sensors *sensors, unsigned number, struct json_object *row);
+/* Adds `nic` to a port's training: the change from the last reading before it, up to its end. */
+void sensors_describe_training(struct sensors *sensors, unsigned number,
+			       const struct health *health, struct json_object *training);
+
+/* Asks the port's driver now. */
+struct nic_errors sensors_read_errors(const struct daemon *daemon, unsigned number);

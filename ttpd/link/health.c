@@ -24,6 +24,7 @@
 static void retrain(struct health *health)
 {
 	meter_restart(&health->meter);
+	training_begin(&health->training);
 	health->trained = false;
 	health->intact_run = 0;
 }
@@ -227,11 +228,13 @@ bool health_hear(struct health *health, const struct link *link, const struct ho
 		health->intact_run = 0;
 		news = true;
 	}
+	training_follow(&health->training, hello->instance, bulletin->reading.session);
 	note_delay(health, bulletin->echo_us, now);
 	if (meter_hear(&health->meter, &bulletin->reading, host, &sample) &&
 	    !(link->guarded && sample.inflated && health->verdict.evidence.fault))
 		news |= take_sample(health, &sample, now);
 	if (!answered && health->meter.answered) {
+		health->pulser.sequence = 0;
 		health->pulser.owed = TRAINING_RUN;
 		news = true;
 	}
@@ -247,10 +250,18 @@ bool health_hear_probe(struct health *health, const struct link_probe *probe, bo
 	/* A damaged one ends the run by the gap that it leaves, which a forged one does not. */
 	if (health->intact_run >= TRAINING_RUN || !(probe->mark & MARK_FULL) || !intact)
 		return false;
+	training_hear_intact(&health->training, probe);
 	if (probe->sequence != health->next_sequence)
 		health->intact_run = 0;
 	health->next_sequence = probe->sequence + 1;
 	return ++health->intact_run == TRAINING_RUN;
+}
+
+void health_hear_damage(struct health *health, const struct link_probe *probe, const uint8_t *bytes,
+			uint32_t length)
+{
+	if (health->intact_run < TRAINING_RUN)
+		training_hear_damaged(&health->training, probe, bytes, length);
 }
 
 static uint32_t per_second(uint32_t frames, uint64_t duration)
@@ -305,6 +316,12 @@ void health_bulletin(const struct health *health, struct bulletin *bulletin, uin
 	bulletin->corrupt_ppm = health->figures.tx.corrupt_ppm;
 }
 
+bool health_training_is_over(const struct health *health)
+{
+	return (health->trained || health->training.sent == TRAINING_RECORDED) &&
+	       health->intact_run >= TRAINING_RUN;
+}
+
 struct probe_demand health_demand(const struct health *health, uint64_t now)
 {
 	const struct verdict *verdict = &health->verdict;
@@ -326,11 +343,15 @@ struct probe_demand health_demand(const struct health *health, uint64_t now)
 
 struct link_probe health_next_probe(struct health *health, uint16_t length, bool full)
 {
+	bool training = full && health->meter.answered && !health->trained &&
+			training_send(&health->training, length);
+
 	health->meter.open.frames++;
 	health->meter.open.full += full;
 	health->probes_in_epoch++;
 	health->pulser.sequence += full;
 	return (struct link_probe){ .mark = meter_mark(&health->meter) | (full ? MARK_FULL : 0),
 				    .sequence = health->pulser.sequence,
-				    .length = length };
+				    .length = length,
+				    .training = training };
 }

@@ -8,6 +8,7 @@
 #include "ttpd/link/link.h"
 #include "ttpd/link/pulser.h"
 #include "ttpd/link/throttle.h"
+#include "ttpd/link/training.h"
 
 /* Where a link stands on the repair ladder. */
 enum rung {
@@ -44,6 +45,7 @@ struct health {
 	uint64_t amnesty_until; /* after a reset: the neighbour's old verdict is not believed */
 	unsigned intact_run;	/* of the neighbour's probes */
 	uint16_t next_sequence;
+	struct training training;
 
 	struct meter meter;
 	struct verdict verdict;
@@ -81,12 +83,17 @@ bool health_hear(struct health *health, const struct link *link, const struct ho
 		 uint64_t now);
 /* The same for a probe, and whether it was intact. */
 bool health_hear_probe(struct health *health, const struct link_probe *probe, bool intact);
+/* Also for a probe with a wrong CRC, of which `length` bytes have arrived. */
+void health_hear_damage(struct health *health, const struct link_probe *probe, const uint8_t *bytes,
+			uint32_t length);
 void health_tick(struct health *health, uint32_t tx_refused, uint64_t now);
 /* Goes on with a drain. `sent` counts the port's data frames, and `queued` if some still wait. */
 void health_drain(struct health *health, uint64_t sent, bool queued, uint64_t now);
 
 /* Fills in all but the relays. */
 void health_bulletin(const struct health *health, struct bulletin *bulletin, uint64_t now);
+/* Whether the record of the last training is complete in both directions. */
+bool health_training_is_over(const struct health *health);
 /* Its `mtu` and `link_mbps` are the caller's to set. */
 struct probe_demand health_demand(const struct health *health, uint64_t now);
 /* Notes a probe that is about to go, and gives it its mark and number. */

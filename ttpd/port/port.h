@@ -6,6 +6,7 @@
 #include "ttpd/port/envelope.h"
 #include "ttpd/port/pacer.h"
 #include "ttpd/port/queues.h"
+#include "ttpd/port/tester.h"
 #include "ttpd/tables.h"
 #include "xdp/diagnostics.h"
 
@@ -67,6 +68,7 @@ struct port {
 	uint64_t siblings[2];
 
 	struct queues queues;
+	struct tester tester;
 };
 
 /* Whether a frame may go at once, whatever the rate. */

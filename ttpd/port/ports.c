@@ -80,6 +80,7 @@ void ports_configure(struct ports *ports, const struct tables *tables, uint64_t 
 
 static void update_carrier(struct ports *ports, struct port *port)
 {
+	port->tester.interrupted |= !port->nic || !port->interface.carrier;
 	port->link.paused = !port->nic;
 	link_set_carrier(&port->link,
 			 (port->nic || port->interface.reopening) && port->interface.carrier);
@@ -202,6 +203,10 @@ bool ports_hear(struct ports *ports, unsigned number, const struct envelope *env
 {
 	const struct tables *tables = ports->tables;
 	struct port *port = &ports->port[number];
+
+	if (tester_hear(ports, port, envelope))
+		return false;
+
 	int err = hello_decode(hello, envelope->packet, envelope->length);
 
 	/* To any other address it would cross bridges, and let any host lower our MTU. */

@@ -166,6 +166,8 @@ void repair_pulse(struct ports *ports, uint64_t now)
 		} else if (health->measures && health->up) {
 			due = pulse(ports, (unsigned)number, now);
 		}
+		if (port->tester.plan.id)
+			due = MIN(due, tester_pulse(ports, (unsigned)number, now));
 		if (health->draining && !health->flushed) {
 			health_drain(health, port->data_sent,
 				     port->queues.total || port->stuck || port->others_wait, now);
@@ -282,6 +284,8 @@ bool repair_hear_probe(struct ports *ports, struct port *port, const struct enve
 	port->counters[intact ? PORT_LINK_PROBES_RECEIVED : PORT_DROP_LINK_PROBE]++;
 	if (!port->health.measures)
 		return true;
+	if (!intact)
+		health_hear_damage(&port->health, &probe, envelope->packet, envelope->length);
 	if (standing == PROBE_OVERTAKEN)
 		meter_probe_arrived(&port->health.meter, probe.mark, probe.length, true);
 	else if (health_hear_probe(&port->health, &probe, standing == PROBE_NEW))

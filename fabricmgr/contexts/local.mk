@@ -10,6 +10,8 @@ fabricmgr_fabricmgr_SOURCES += \
 	fabricmgr/contexts/sites.c \
 	fabricmgr/contexts/standing.c
 
+ttpcli_SOURCES += cli/fabric/context.c
+
 check_PROGRAMS += tests/unit/test_trees
 TESTS += tests/unit/test_trees
 tests_unit_test_trees_LDADD = libroute.a libmodel.a libcommon.a $(CMOCKA_LIBS) $(JSON_LIBS)

@@ -91,8 +91,14 @@ static void make_graph(struct graph *g, uint64_t *random)
 	}
 	for (size_t i = 0; i < links; i++) {
 		uint32_t a = random_next(random) % nodes;
+		uint32_t b = (a + 1 + random_next(random) % (nodes - 1)) % nodes;
 
-		join(g->fabric, a, (a + 1 + random_next(random) % (nodes - 1)) % nodes);
+		/* Half of the graphs are strung out, so that trees get deep. */
+		if (seed % 2 && a < endpoints)
+			b = endpoints + a * switches / endpoints;
+		else if (seed % 2 && a + 1 < nodes)
+			b = a + 1;
+		join(g->fabric, a, b);
 		g->usable[2 * i] = random_next(random) % 8;
 		g->usable[2 * i + 1] = random_next(random) % 8;
 	}

@@ -154,12 +154,16 @@ class StandIn:
     def _answer(self, request):
         self.send(type="reply", id=request["id"], result={})
 
+    def _hear(self, message):
+        """For subclasses: any message, before it is noted."""
+
     def _run(self):
         with contextlib.suppress(OSError), self.connection.makefile() as lines:
             for message in map(json.loads, lines):
                 self.running.wait()
                 if message["type"] == "slice" and not self.refusal:
                     self._apply(message)
+                self._hear(message)
                 self.messages.append(message)
                 if message["type"] == "request":
                     self._answer(message)

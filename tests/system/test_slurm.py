@@ -128,11 +128,18 @@ def test_the_health_check_resumes_only_what_it_drained(slurm, lab):
 
 
 def test_no_job_runs_without_a_manager(slurm, lab):
-    lab.kill("manager")
-    job = slurm.submit("touch ran", "-o", "/dev/null")
+    slurm.set_patience(1)
+    # The job must have its node first, or the health check may drain them all before it does.
+    with slurm.prologs_held():
+        job = slurm.submit("touch ran", "-o", "/dev/null")
+        until(lambda: slurm.job_state(job) == "CONFIGURING", "the job to get a node")
+        lab.kill("manager")
     until(lambda: f"prolog of job {job}: ttpcli: fabricmgr is not running" in slurm.log() and
           slurm.job_state(job) == "PENDING", "the job to be requeued")
+    until(lambda: {slurm.node_state(node) for node in slurm.nodes} ==
+          {("drained", "ttp-fabric: ttpd has no connection to a manager")}, "all nodes to drain")
     assert not (lab.network.directory / "ran").exists()
+    slurm.set_patience()
     lab.revive("manager")
     slurm.run("scontrol", "update", f"JobId={job}", "StartTime=now")
     until(lambda: slurm.job_state(job) == "COMPLETED", "the job to run after all")

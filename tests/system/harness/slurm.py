@@ -1,5 +1,6 @@
 """The scripts for Slurm, and a Slurm cluster on the loopback of a namespace of its own."""
 
+import contextlib
 import os
 import socket
 
@@ -76,13 +77,29 @@ class Slurm:
                     for number, node in enumerate(self.nodes)))
         # This one touches no cgroup unless it is asked to, and needs no systemd.
         (top / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
-        (top / "slurm.ini").write_text(
-            f"[settings]\npath = {os.environ['PATH']}\nencrypt = on-request\npatience-s = 2\n"
-            f"grace-s = 1\n[nodes]\nn[1-{len(self.nodes)}] = gpu[1-{len(self.nodes)}]\n")
+        self.set_patience()
         for name in "prolog", "epilog", "health":
             place = self.on_node if name == "health" else f"export TTP_RUNDIR={lab.rundir}"
-            write_program(top / name, f"{place} SLURM_CONF={top}/slurm.conf\nexec {script(name)} "
-                                      f"--no-syslog --config {top}/slurm.ini 2>>{top}/scripts.log")
+            hold = f"while [ -e {top}/held ]; do sleep 0.05; done\n" if name == "prolog" else ""
+            write_program(top / name,
+                          f"{hold}{place} SLURM_CONF={top}/slurm.conf\nexec {script(name)} "
+                          f"--no-syslog --config {top}/slurm.ini 2>>{top}/scripts.log")
+
+    def set_patience(self, seconds=30):
+        """A prolog that gives up by mistake costs two minutes, for which Slurm holds the job."""
+        draft, count = self.top / "slurm.ini.new", len(self.nodes)
+        draft.write_text(f"[settings]\npath = {os.environ['PATH']}\nencrypt = on-request\n"
+                         f"patience-s = {seconds}\ngrace-s = 1\n"
+                         f"[nodes]\nn[1-{count}] = gpu[1-{count}]\n")
+        draft.replace(self.top / "slurm.ini")
+
+    @contextlib.contextmanager
+    def prologs_held(self):
+        (self.top / "held").touch()
+        try:
+            yield
+        finally:
+            (self.top / "held").unlink()
 
     def run(self, *argv, env={}, **options):
         return self.host.run(*argv, env={**self.environment, **env}, **options).stdout.strip()

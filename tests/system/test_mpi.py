@@ -1,6 +1,7 @@
 """Debian's Open MPI and its programs, unchanged, over the provider."""
 
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -8,12 +9,21 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, TOP, Lab, pair_fabric, star_fabric, wait_for
-from harness.libfabric import carried
+from harness.libfabric import carried, provider_environment
 
 MIB = 1 << 20
 PROGRAM = [sys.executable, "-m", "mpi4py", Path(__file__).with_name("mpi") / "program.py"]
 HPCC_EXAMPLE = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
 FOUR = "gpu1", "gpu2", "gpu3", "gpu4"
+# In place of ssh. Like a login, it passes on no environment.
+LOGIN = """#!/bin/sh
+while [ "${{1#-}}" != "$1" ]; do shift; done
+node=$1; shift
+exec ip netns exec {lab.name}-$node unshare --uts env -i PATH="$PATH" HOME={home} \\
+    TTP_NODE=$node TTP_RUNDIR={lab.rundir}/lab/$node TMPDIR={home} \\
+    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \\
+    sh -c "hostname $node && mount --bind {home}/hosts /etc/hosts || exit; $*"
+"""
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +86,38 @@ def test_mpi4py_one_sided_on_messages(lab):
 def test_mpi4py_one_sided_needs_no_option(lab):
     """These become the provider's reads, writes and atomics."""
     check_mpi4py(lab, "one_sided")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("settings_in", ["arguments", "file"])
+def test_the_guides_command_for_real_hosts(make_lab, net, settings_in):
+    """Plain mpirun, on hosts that also have an ordinary network which it must leave alone."""
+    lab, home = make_lab(pair_fabric()), net.directory
+    lab["gpu1"].run("ip", "link", "add", "eth0", "type", "veth",
+                    "peer", "eth0", "netns", lab["gpu2"].namespace)
+    for number in 1, 2:
+        lab[f"gpu{number}"].run("ip", "-batch", "-", input="link set eth0 up\n"
+                                f"address add 192.0.2.{number}/24 dev eth0\n")
+    (home / "hosts").write_text("127.0.0.1 localhost\n192.0.2.1 gpu1\n192.0.2.2 gpu2\n")
+    (home / "ssh").write_text(LOGIN.format(lab=lab, home=home))
+    (home / "ssh").chmod(0o755)
+
+    command, = re.findall(r"(?ms)^(mpirun .*?) \./program$", (TOP / "docs/mpi.md").read_text())
+    command = command.replace("\\\n", "").replace(":8", ":2")
+    if settings_in == "file":
+        (home / ".openmpi").mkdir()
+        (home / ".openmpi/mca-params.conf").write_text("".join(
+            f"{name} = {value}\n" for name, value in re.findall(r"--mca (\S+) (\S+)", command)))
+        command = command.partition("--mca")[0]
+    with carried(lab, MIB):
+        run = lab.run(home / "ssh", "gpu1", command, "-x",
+                      "FI_PROVIDER_PATH=" + provider_environment()["FI_PROVIDER_PATH"],
+                      *PROGRAM[:3], "-rc", "thread_level=serialized,recv_mprobe=False", PROGRAM[3],
+                      "point_to_point", "synchronous_objects", "collectives", "one_sided",
+                      env={"PATH": f"{home}:{os.environ['PATH']}"}, timeout=100)
+    assert run.stdout == "passed on gpu1 gpu1 gpu2 gpu2\n"
+    link, = json.loads(lab["gpu1"].run("ip", "-json", "-stats", "link", "show", "eth0").stdout)
+    assert link["stats64"]["tx"]["bytes"] < MIB / 4
 
 
 @pytest.mark.long

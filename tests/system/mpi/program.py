@@ -49,6 +49,14 @@ def point_to_point():
     assert (got == numbers(left, len(data))).all()
 
 
+def synchronous_objects():
+    """Needs mpi4py.rc.recv_mprobe = False."""
+    if rank % 2:
+        assert world.recv(source=left) == "x" * 99999
+    else:
+        world.ssend("x" * 99999, right)
+
+
 def collectives():
     for count in 1, 100_000:
         total = np.zeros(count, np.int64)

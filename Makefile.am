@@ -21,6 +21,7 @@ ttpcli_LDADD =
 include common/local.mk
 include lib/local.mk
 include lib/collectives/local.mk
+include lib/context/local.mk
 include lib/libfabric/local.mk
 include xdp/local.mk
 include model/local.mk
@@ -28,6 +29,7 @@ include ttpd/transport/local.mk
 include ttpd/transport/base/local.mk
 include ttpd/session/memory/local.mk
 include ttpd/local.mk
+include ttpd/context/local.mk
 include ttpd/crew/local.mk
 include ttpd/privileges/local.mk
 include ttpd/session/local.mk

@@ -42,7 +42,12 @@ static const struct {
 	{ EINVAL, "an argument is out of range; node ids and services start at 1" },
 	{ EMSGSIZE, "the message is too large for this call or buffer" },
 	{ ENAMETOOLONG, "TTP_RUNDIR is too long for a socket's name; use a shorter folder" },
-	{ EBADE, "the ranks of a group disagree about its size or a call; see ttp_group_error()" },
+	{ EBADE, "the members of a group or a context disagree about it, or about a call; see "
+		 "ttp_group_error() or ttp_context_state()" },
+	{ EILSEQ,
+	  "a STAR message was damaged beyond repair; check the hosts' and switches' memory" },
+	{ ENOLINK, "a context needs a new route, and a member has made no call for 60 s; "
+		   "call ttp_context_wait() while waiting for something else" },
 	{ EEXIST, "two processes have joined a group as the same rank; give each its own" },
 	{ ETIMEDOUT, "the time allowed has run out" },
 	{ EKEYREJECTED,
@@ -56,7 +61,8 @@ static const struct {
 		  "F_SEAL_SEAL, and still writable if others may write" },
 	{ EDQUOT, "a quota of this user, or a limit on regions, is used up; see 'ttpcli quotas', "
 		  "and close or withdraw what is not needed" },
-	{ EBUSY, "buffers are lent for messages; use ttp_recv_in_place(), or ttp_recall() them" },
+	{ EBUSY, "another call is still under way, or buffers are lent for messages; wait for it, "
+		 "or use ttp_recv_in_place() or ttp_recall()" },
 	{ EAGAIN, "the call would have to wait; try again" },
 };
 

@@ -2,7 +2,6 @@
 noinst_LTLIBRARIES = libttp-objects.la
 libttp_objects_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition
 libttp_objects_la_SOURCES = \
-	lib/context/claim.c lib/context/claim.h \
 	lib/errors.c \
 	lib/flows.c lib/flows.h \
 	lib/internal.h \

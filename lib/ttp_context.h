@@ -14,6 +14,8 @@
  * -EHOSTDOWN   its node has been silent for 8 s; or another of ttp_send()'s errors about a node
  * -EBADE       the members disagree about the definition, or about a call
  * -EILSEQ      a STAR message was damaged beyond repair
+ * -ENOLINK     the route had to change, and a member has made no call for 60 s; see
+ *              ttp_context_wait()
  */
 #ifndef TTP_CONTEXT_H
 #define TTP_CONTEXT_H
@@ -99,7 +101,8 @@ struct ttp_star {
 		float floats[4];
 	} payload;
 	uint32_t context; /* set on receipt: the definition's id */
-	uint16_t member;  /* set on receipt: the sender's place among the members; 0 for a reduction */
+	uint16_t member;  /* set on receipt: the sender's place among the members; 0 for a reduction
+			   */
 	uint8_t type;	  /* enum ttp_star_type */
 };
 
@@ -122,14 +125,16 @@ int ttp_star_send(struct ttp_context *context, const struct ttp_star *messages, 
 int ttp_star_recv(struct ttp_context *context, struct ttp_star *messages, size_t capacity,
 		  int timeout_ms);
 
-/* Waits until nothing that this member has sent could need sending again. Call it before closing. */
+/* Waits until nothing that this member has sent could need sending again. Call it before closing.
+ */
 int ttp_context_flush(struct ttp_context *context, int timeout_ms);
 
 /*
- * Reduces the `count` elements of every member's `in`, in full frames, by the rules of
- * ttp_collectives.h. `out` may be `in`. It gets the result on every member of a
- * TTP_CONTEXT_ALLREDUCE, with the same bits, and on the root of a TTP_CONTEXT_REDUCE. A count of 0
- * is a barrier. The members must agree on count, type, reduction and `label`, which is any number.
+ * Reduces the `count` elements of every member's `in`, by the rules of ttp_collectives.h: as STAR
+ * messages up to 256 bytes, and else in full frames. `out` may be `in`. It gets the result on every
+ * member of a TTP_CONTEXT_ALLREDUCE, with the same bits, and on the root of a TTP_CONTEXT_REDUCE. A
+ * count of 0 is a barrier. The members must agree on count, type, reduction and `label`, which is
+ * any number.
  *
  * After -EAGAIN or -ETIMEDOUT the call is still under way, and its buffers belong to the library
  * until ttp_context_wait() has finished it. -EBUSY if another is, or STAR results are still to be
@@ -146,7 +151,12 @@ int ttp_context_reduce(struct ttp_context *context, const void *in, void *out, s
 int ttp_context_copy(struct ttp_context *context, void *buffer, size_t size, size_t source,
 		     uint64_t label, int timeout_ms);
 
-/* Goes on with the join, reduction or copy that is under way, and returns its result. */
+/*
+ * Goes on with the join, reduction or copy that is under way, and returns its result.
+ *
+ * With none under way it serves the other members, and does not wait. A new route needs them all,
+ * so a member that waits for something else should call this a few times a second.
+ */
 int ttp_context_wait(struct ttp_context *context, int timeout_ms);
 
 /* Who copies and reduces, and if it is the hosts, why. Later versions may add more. */

@@ -8,6 +8,7 @@
 
 #include "common/clock.h"
 #include "common/service.h"
+#include "ttpd/context/planting.h"
 #include "ttpd/control.h"
 #include "ttpd/crypto/node_keys.h"
 #include "ttpd/discovery.h"
@@ -104,6 +105,7 @@ int daemon_apply(struct daemon *daemon, struct json_object *slice, struct json_e
 	json_object_get(slice);
 	json_object_put(daemon->slice);
 	daemon->slice = slice;
+	planting_follow(daemon, old);
 	log_place(old, tables);
 	node_keys_log_change(old, tables);
 	if (tables->address.version)
@@ -314,6 +316,7 @@ static void destroy_parts(struct daemon *daemon)
 	workers_stop(&daemon->workers);
 	if (daemon->endpoint)
 		endpoint_destroy(daemon->endpoint);
+	hub_destroy(daemon->hub);
 	workers_free(&daemon->workers);
 	tables_free(daemon->tables);
 	json_object_put(daemon->slice);

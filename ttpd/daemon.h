@@ -16,6 +16,7 @@ struct daemon {
 	struct tables *tables;
 	struct json_object *slice; /* the full one that the tables come from, or NULL */
 	struct endpoint *endpoint; /* only the workers may use it */
+	struct hub *hub;	   /* the same; NULL but on a switch */
 
 	struct interfaces *interfaces;
 	struct routing *routing;

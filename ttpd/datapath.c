@@ -120,8 +120,15 @@ static void wire_damaged(struct wire *wire, uint32_t peer UNUSED)
 	datapath_of(wire)->input_damaged = true;
 }
 
+static bool guard_admits(const struct hub_guard *guard, uint32_t neighbour, uint32_t root)
+{
+	return switch_admits_to_tree(container_of(guard, struct datapath, hub_guard)->ports.tables,
+				     neighbour, root);
+}
+
 void datapath_init(struct datapath *datapath, uint64_t seed)
 {
+	datapath->hub_guard.admits = guard_admits;
 	datapath->wire =
 		(struct wire){ wire_route, wire_reserve, wire_commit, wire_lost, wire_damaged };
 	datapath->ports.instance = (uint32_t)random_next(&seed) | 1;
@@ -136,6 +143,8 @@ void datapath_routes_changed(struct datapath *datapath)
 	shortcuts_forget(&datapath->shortcuts, &datapath->ports);
 	if (datapath->endpoint)
 		endpoint_routes_changed(datapath->endpoint, datapath->now);
+	if (datapath->hub)
+		hub_routes_changed(datapath->hub, datapath->now);
 	meeting_routes_changed(datapath);
 }
 
@@ -196,6 +205,8 @@ void datapath_serve(struct datapath *datapath, const struct tables *old, struct 
 		endpoint_set_connections(endpoint, tables->connections);
 		endpoint_set_keys(endpoint, &tables->pod_keys, datapath->now);
 	}
+	if (datapath->hub)
+		hub_review(datapath->hub);
 
 	/* A peer may have left the pod and joined it again since the last slice. */
 	datapath->paths.former = old;
@@ -209,6 +220,20 @@ unsigned datapath_number(const struct datapath *datapath)
 	return datapath->desk ? datapath->desk->member->number : LEAD;
 }
 
+static __attribute__((noinline)) void give_to_hub(struct datapath *datapath, unsigned in,
+						  const struct envelope *envelope)
+{
+	struct way way = { (uint8_t)in, envelope->from_mac };
+	struct wire_address from = { .peer = envelope->source, .extended = true };
+
+	from.path =
+		path_map_way_back(&datapath->paths, from.peer, &way, envelope->path, datapath->now);
+	hub_input(datapath->hub, &from, envelope->packet, envelope->length, datapath->now);
+	if (unlikely(datapath->input_damaged))
+		ports_suspect(&datapath->ports, in, from.peer, datapath->now);
+	datapath->input_damaged = false;
+}
+
 static enum port_counter forward(struct datapath *datapath, unsigned in, struct envelope *envelope)
 {
 	struct ports *ports = &datapath->ports;
@@ -216,6 +241,11 @@ static enum port_counter forward(struct datapath *datapath, unsigned in, struct 
 	enum port_counter verdict =
 		switch_route(ports->tables, &ports->outlook, in, envelope, &out);
 
+	if (unlikely(verdict != PORT_ACCEPT) && datapath->hub &&
+	    switch_is_for_tree(ports->tables, in, envelope)) {
+		give_to_hub(datapath, in, envelope);
+		return PORT_ACCEPT;
+	}
 	if (unlikely(datapath->scout.notices.count))
 		notices_redirect(&datapath->scout.notices, &envelope->to_mac);
 	if (verdict == PORT_ACCEPT && port_forward(&ports->port[out], envelope, datapath->now))
@@ -241,8 +271,11 @@ static enum port_counter deliver(struct datapath *datapath, unsigned in,
 	struct way way = { (uint8_t)in, envelope->from_mac };
 	enum port_counter verdict = switch_admit(datapath->ports.tables, in, envelope, &from.peer);
 
-	if (verdict != PORT_ACCEPT)
-		return verdict;
+	if (unlikely(verdict != PORT_ACCEPT)) {
+		if (!switch_is_for_tree(datapath->ports.tables, in, envelope))
+			return verdict;
+		from.peer = envelope->source;
+	}
 
 	/* In an encrypted pod, a forged or replayed frame must teach nothing about ways. */
 	bool believed = !datapath->ports.tables->pod_keys.strict;
@@ -417,6 +450,8 @@ bool datapath_turn(struct datapath *datapath, uint64_t now)
 		repair_pulse(&datapath->ports, now);
 	if (datapath->endpoint)
 		busy |= endpoint_run(datapath->endpoint, now);
+	if (datapath->hub)
+		busy |= hub_run(datapath->hub, now);
 	busy |= in_turn(datapath, flush);
 	if (datapath->shortcuts.sets)
 		shortcuts_end_turn(&datapath->shortcuts, &datapath->ports, now);
@@ -432,6 +467,8 @@ uint64_t datapath_deadline(const struct datapath *datapath)
 
 	if (ports->stale)
 		return 0;
+	if (datapath->hub)
+		deadline = MIN(deadline, hub_deadline(datapath->hub));
 	for_each_bit(number, ports->open) {
 		uint64_t due = port_deadline(&ports->port[number], datapath->now);
 

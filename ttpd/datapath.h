@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "ttpd/context/hub.h"
 #include "ttpd/endpoint.h"
 #include "ttpd/mesh/scout.h"
 #include "ttpd/path_map.h"
@@ -11,8 +12,10 @@
 struct datapath {
 	struct wire wire;
 	struct endpoint *endpoint; /* NULL until the node has an id */
-	struct desk *desk;	   /* NULL unless there are several workers */
-	uint64_t now;		   /* one reading of the clock serves a turn */
+	struct hub *hub;	   /* NULL but for the lead of a switch */
+	struct hub_guard hub_guard;
+	struct desk *desk; /* NULL unless there are several workers */
+	uint64_t now;	   /* one reading of the clock serves a turn */
 	uint64_t next_ageing;
 	/* The ports before these go last, so that none always leads in a queue or under the cap. */
 	unsigned first_port;

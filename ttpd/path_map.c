@@ -362,6 +362,28 @@ static void route_standalone(struct path_map *map, struct peer_paths *peer, uint
 	}
 }
 
+/* A switch's own id is reached by its cables alone. */
+static void route_to_neighbour(const struct path_map *map, struct peer_paths *peer)
+{
+	const struct tables *tables = map->tables;
+	struct way ways[PORTS_MAX];
+	struct destination neighbour = { .id = peer->id, .ways = ways };
+
+	for_each_bit(port, tables->ports) {
+		if (tables->port[port].link.id != peer->id ||
+		    !tables_port_joins_trees(tables, (unsigned)port))
+			continue;
+		neighbour.ports |= port_bit(port);
+		ways[neighbour.way_count++] = (struct way){ (uint8_t)port, mac_of_node(peer->id) };
+	}
+	peer->error = -EACCES;
+	if (!neighbour.ports)
+		return;
+	peer->is_daemon = true;
+	set_address(peer, &neighbour.address);
+	route_by_slice(map, peer, &neighbour);
+}
+
 static void route(struct path_map *map, struct peer_paths *peer, uint64_t now)
 {
 	const struct destination *destination = tables_find(map->tables, peer->id);
@@ -375,8 +397,9 @@ static void route(struct path_map *map, struct peer_paths *peer, uint64_t now)
 		route_standalone(map, peer, now);
 	} else if (!map->tables->id) {
 		peer->error = -ENETDOWN;
-	} else if (map->tables->is_switch || !destination || !destination->pod ||
-		   has_rejoined(map, destination)) {
+	} else if (map->tables->is_switch || !destination || !destination->pod) {
+		route_to_neighbour(map, peer);
+	} else if (has_rejoined(map, destination)) {
 		peer->error = -EACCES;
 	} else {
 		set_address(peer, &destination->address);

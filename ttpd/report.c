@@ -12,6 +12,7 @@
 #include "ttpd/lifecycle.h"
 #include "ttpd/manager_link.h"
 #include "ttpd/mesh/survey.h"
+#include "ttpd/transport/transport.h"
 
 #define ENDPOINT_COUNTERS_MAX 256
 /* Half-open and closing connections come on top of the table's size. */
@@ -267,6 +268,18 @@ static void copy_statistics(struct datapath *datapath, void *argument)
 	statistics->applications = endpoint_applications(datapath->endpoint);
 }
 
+/* The hub's transport adds to the endpoint's, whose counters come first. */
+static void copy_hub_statistics(struct datapath *datapath, void *argument)
+{
+	struct statistics *statistics = argument;
+	unsigned count = statistics->count;
+
+	statistics->count = 0;
+	transport_counters(hub_transport(datapath->hub), copy_counter, statistics);
+	statistics->count = count;
+	hub_counters(datapath->hub, copy_counter, statistics);
+}
+
 static void add_counters(struct json_object *counters, const uint64_t *values)
 {
 	for (unsigned counter = 0; counter < PORT_COUNTER_COUNT; counter++)
@@ -348,6 +361,8 @@ struct json_object *report_stats(struct daemon *daemon)
 		return NULL;
 	worker_call(daemon->worker, copy_status, status);
 	workers_call(&daemon->workers, copy_statistics, statistics);
+	if (daemon->hub)
+		worker_call(daemon->worker, copy_hub_statistics, statistics);
 
 	struct json_object *stats = json_object_new_object();
 
@@ -390,6 +405,8 @@ static void copy_connections(struct datapath *datapath, void *argument)
 {
 	if (datapath->endpoint)
 		endpoint_connections(datapath->endpoint, copy_connection, argument);
+	if (datapath->hub)
+		transport_connections(hub_transport(datapath->hub), copy_connection, argument);
 }
 
 static void add_connection(struct json_object *row, const struct daemon *daemon,

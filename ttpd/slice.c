@@ -278,8 +278,8 @@ static void read_port(struct builder *builder, const char *name, struct json_obj
 	plan->link.id = (uint32_t)json_need_uint(neighbour, "id", 1, NODE_ID_MAX, error);
 	get_name(plan->link.node, neighbour, "name", error);
 	get_name(plan->link.port, neighbour, "port", error);
-	plan->checks_source = json_get(row, "sources", json_type_array, error) ||
-			      !get_is_switch(neighbour, error);
+	plan->to_switch = get_is_switch(neighbour, error);
+	plan->checks_source = json_get(row, "sources", json_type_array, error) || !plan->to_switch;
 	plan->orders = (struct orders){ get_order(row, "tx", error), get_order(row, "rx", error),
 					json_get_bool(row, "drain", false, error) };
 	if (json_get_bool(row, "high-priority", false, error))

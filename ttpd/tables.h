@@ -31,6 +31,7 @@ struct port_plan {
 	enum pause_choice pause;
 	struct link_plan link;
 	struct orders orders;
+	bool to_switch;
 	bool checks_source; /* only sources with this port in `enters_by` belong here */
 	uint64_t bundle;    /* the ports to the same neighbour, this one among them */
 	uint64_t network;   /* the same for an unmanaged network; 0 if the port is on none */
@@ -94,6 +95,16 @@ uint32_t tables_id_at(const struct tables *tables, const struct ip_address *addr
 bool tables_address_in_prefix(const struct tables *tables, uint32_t id, struct ip_address *address);
 /* Makes `by_address`. Returns 0 or -ENOMEM. */
 int tables_index_addresses(struct tables *tables);
+
+/* Whether a context's tree may use the port: trees join neighbours, and carry plain text. */
+static inline bool tables_port_joins_trees(const struct tables *tables, unsigned number)
+{
+	const struct port_plan *plan = &tables->port[number];
+
+	return plan->link.expect == EXPECT_MANAGED &&
+	       (tables->is_switch || (plan->to_switch && tables->pod[0] && !tables->pod_keys.send &&
+				      !tables->pod_keys.strict));
+}
 
 static inline struct destination *tables_find(const struct tables *tables, uint32_t id)
 {

@@ -7,7 +7,8 @@
 
 struct context_request {
 	uint32_t id;
-	uint64_t fingerprint; /* of the whole definition: with `id`, it names the context in its pod */
+	uint64_t fingerprint; /* of the whole definition: with `id`, it names the context in its pod
+			       */
 	enum ttp_context_kind kind;
 	uint16_t rank, size;
 	uint16_t service;

@@ -15,7 +15,6 @@
 enum context_message {
 	CONTEXT_UP = 1,
 	CONTEXT_DOWN,
-	CONTEXT_WORDS, /* of a context that delivers */
 	CONTEXT_REPORT,
 	CONTEXT_STOP,
 	CONTEXT_START,
@@ -31,10 +30,10 @@ enum context_message {
 #define SLOT_COPY 0xffU
 
 enum slot_fault {
-	FAULT_NONE,
-	FAULT_DISAGREEMENT,
-	FAULT_DAMAGE,
-	FAULT_COUNT,
+	SLOT_FAULT_NONE,
+	SLOT_FAULT_DISAGREEMENT,
+	SLOT_FAULT_DAMAGE,
+	SLOT_FAULT_COUNT,
 };
 
 struct slot_header {
@@ -74,7 +73,7 @@ static inline bool slot_read_header(struct slot_header *header, const uint8_t *a
 		.label = get64(at + 16),
 	};
 	return (header->direction == CONTEXT_UP || header->direction == CONTEXT_DOWN) &&
-	       !(header->flags & ~SLOT_FLAGS) && header->fault < FAULT_COUNT &&
+	       !(header->flags & ~SLOT_FLAGS) && header->fault < SLOT_FAULT_COUNT &&
 	       length <= (header->givers ? SLOT_BYTES : 0);
 }
 

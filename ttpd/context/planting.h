@@ -4,6 +4,10 @@
 #include "ttpd/context/tree.h"
 
 struct daemon;
+struct tables;
+
+/* Call after the tables have changed: a switch has a hub, for as long as it has its id. */
+void planting_follow(struct daemon *daemon, const struct tables *old);
 
 /*
  * Copies the tree. One with the same service is left alone if it has the same generation, and else

@@ -43,8 +43,9 @@ static unsigned worker_for(const struct desk *desk, const struct envelope *envel
 {
 	const struct tables *tables = desk->datapath->ports.tables;
 
+	/* The lead has the hub. */
 	if (tables->is_switch)
-		return desk->member->number;
+		return envelope->destination == tables->id ? LEAD : desk->member->number;
 	return crew_owner(desk->office->crew.size,
 			  envelope->kind == ENVELOPE_UDP ? tables_id_at(tables, &envelope->from_ip)
 							 : mac_id(&envelope->from_mac));

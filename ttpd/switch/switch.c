@@ -183,3 +183,25 @@ enum port_counter switch_admit(const struct tables *tables, unsigned in,
 		return PORT_DROP_OTHER_POD;
 	return source->address.version ? PORT_DROP_ENVELOPE : PORT_ACCEPT;
 }
+
+bool switch_is_for_tree(const struct tables *tables, unsigned in, const struct envelope *envelope)
+{
+	return envelope->kind == ENVELOPE_RAW && envelope->extended &&
+	       envelope->destination == tables->id &&
+	       envelope->source == tables->port[in].link.id &&
+	       mac_id(&envelope->from_mac) == envelope->source &&
+	       tables_port_joins_trees(tables, in);
+}
+
+bool switch_admits_to_tree(const struct tables *tables, uint32_t neighbour, uint32_t root)
+{
+	const struct destination *member = tables_find(tables, neighbour);
+	const struct destination *first = tables_find(tables, root);
+
+	if (member && member->pod)
+		return first && first->pod == member->pod;
+	for_each_bit(port, tables->ports)
+		if (tables->port[port].link.id == neighbour && tables->port[port].to_switch)
+			return true;
+	return false;
+}

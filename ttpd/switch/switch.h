@@ -19,3 +19,8 @@ enum port_counter switch_reroute(const struct tables *tables, const struct outlo
 /* An endpoint's check of a frame that came in by port `in`. On PORT_ACCEPT, *peer has sent it. */
 enum port_counter switch_admit(const struct tables *tables, unsigned in,
 			       const struct envelope *envelope, uint32_t *peer);
+
+/* Whether a frame that those checks refuse is between a switch's own id and its neighbour. */
+bool switch_is_for_tree(const struct tables *tables, unsigned in, const struct envelope *envelope);
+/* Whether a switch's neighbour is another switch, or in the pod of node `root`. */
+bool switch_admits_to_tree(const struct tables *tables, uint32_t neighbour, uint32_t root);

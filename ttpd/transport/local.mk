@@ -41,7 +41,7 @@ libsim_a_SOURCES = \
 	tests/sim/scenario.c tests/sim/scenario.h \
 	tests/sim/traffic.c tests/sim/traffic.h \
 	tests/sim/world.c tests/sim/world.h
-SIM_LIBS = libsim.a libttp-objects.la $(ENDPOINT_LIBS)
+SIM_LIBS = libsim.a libendpoint.a libttp-objects.la $(ENDPOINT_LIBS)
 
 noinst_PROGRAMS += tests/sim/scale
 tests_sim_scale_LDADD = $(SIM_LIBS)

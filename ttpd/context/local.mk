@@ -1,0 +1,11 @@
+# A switch's hub merges slots with the library's junction and arithmetic.
+libendpoint_a_SOURCES += \
+	ttpd/context/core.h \
+	ttpd/context/counters.h \
+	ttpd/context/hub.c ttpd/context/hub.h \
+	ttpd/context/intake.c ttpd/context/intake.h \
+	ttpd/context/outlet.c ttpd/context/outlet.h \
+	ttpd/context/planted.c \
+	ttpd/context/tree.h
+ttpd_ttpd_SOURCES += ttpd/context/planting.c ttpd/context/planting.h
+ttpd_ttpd_LDADD += libttp-objects.la

@@ -4,6 +4,7 @@
 passed=0
 failed=0
 skipped=0
+only_tests=(bin_PROGRAMS= sbin_PROGRAMS= nodist_man_MANS= noinst_PROGRAMS=tests/libfabric/trial)
 
 # Runs one check that passes or fails as a whole.
 check() {
@@ -18,8 +19,9 @@ check() {
 	fi
 }
 
+# Only the C tests and the provider's trial are run from it, so no other program is built.
 build_sanitized() {
-	local make_targets=(check TESTS=)
+	local make_targets=(check TESTS= "${only_tests[@]}")
 	local flags='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all'
 	build_in "$build/sanitize" --enable-werror CFLAGS="$flags -fno-omit-frame-pointer"
 }
@@ -34,7 +36,7 @@ build_thread_sanitized() {
 run_c_tests() {
 	build_sanitized || return
 	find "$build/sanitize" -name '*.trs' -delete
-	make -C "$build/sanitize" -j "$jobs" check >"$scratch/check.log" 2>&1 ||
+	make -C "$build/sanitize" -j "$jobs" check "${only_tests[@]}" >"$scratch/check.log" 2>&1 ||
 		grep -q '^FAIL\|^ERROR' "$scratch/check.log" || {
 		tail -n 40 "$scratch/check.log"
 		return 1

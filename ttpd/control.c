@@ -11,6 +11,7 @@
 #include "common/groups.h"
 #include "common/list.h"
 #include "common/rundir.h"
+#include "ttpd/claims.h"
 #include "ttpd/lifecycle.h"
 #include "ttpd/members.h"
 #include "ttpd/report.h"
@@ -91,7 +92,7 @@ static int check_library_request(const struct tables *tables, const struct libra
 		return -EPROTO;
 	if (!tables->id)
 		return -ENETDOWN;
-	if (request->operation == LIBRARY_ATTACH)
+	if (request->operation == LIBRARY_ATTACH || request->operation == LIBRARY_CLAIM)
 		return tables->is_switch ? -EOPNOTSUPP : 0;
 	if (request->operation == LIBRARY_POD_NODES)
 		return 0;
@@ -125,6 +126,9 @@ static void serve_library(struct client *client)
 	event_del(client->readable);
 	if (!reply.error && request->operation == LIBRARY_ATTACH) {
 		worker_call(daemon->worker, attach, client);
+	} else if (!reply.error && request->operation == LIBRARY_CLAIM) {
+		claims_add(daemon->claims, client->socket, request);
+		client->socket = -1;
 	} else if (!reply.error && request->operation == LIBRARY_POD_NODES) {
 		send_pod_nodes(client);
 	} else {

@@ -8,7 +8,9 @@
 
 #include "common/clock.h"
 #include "common/service.h"
+#include "ttpd/claims.h"
 #include "ttpd/context/planting.h"
+#include "ttpd/context_link.h"
 #include "ttpd/control.h"
 #include "ttpd/crypto/node_keys.h"
 #include "ttpd/discovery.h"
@@ -106,6 +108,7 @@ int daemon_apply(struct daemon *daemon, struct json_object *slice, struct json_e
 	json_object_put(daemon->slice);
 	daemon->slice = slice;
 	planting_follow(daemon, old);
+	context_link_review(daemon->contexts, old);
 	log_place(old, tables);
 	node_keys_log_change(old, tables);
 	if (tables->address.version)
@@ -289,8 +292,11 @@ static int create_parts(struct daemon *daemon)
 	daemon->interfaces = interfaces_create(daemon);
 	daemon->routing = routing_create(daemon);
 	daemon->survey = survey_create(daemon);
+	daemon->claims = claims_create(daemon);
+	daemon->contexts = context_link_create(daemon);
 	if (!daemon->kernel_event || !daemon->report_event || !daemon->interfaces ||
-	    !daemon->routing || !daemon->survey || repairs_start(daemon))
+	    !daemon->routing || !daemon->survey || !daemon->claims || !daemon->contexts ||
+	    repairs_start(daemon))
 		return -ENOMEM;
 	daemon->discovery = discovery_create(daemon);
 	return daemon->discovery ? 0 : -errno;
@@ -302,6 +308,8 @@ static void destroy_parts(struct daemon *daemon)
 	control_close(daemon->control);
 	telemetry_stop(daemon);
 	manager_link_stop(daemon->manager);
+	claims_destroy(daemon->claims);
+	context_link_destroy(daemon->contexts);
 	discovery_destroy(daemon->discovery);
 	repairs_stop(daemon);
 	survey_destroy(daemon->survey);

@@ -25,6 +25,8 @@ struct daemon {
 	struct discovery *discovery;
 	struct manager_link *manager; /* NULL without a manager */
 	struct control *control;
+	struct claims *claims;
+	struct context_link *contexts;
 	struct watchdog *watchdog; /* NULL unless systemd asks for one */
 	bool settings_outdated, restarting, rereads_keys;
 	struct telemetry *telemetry;

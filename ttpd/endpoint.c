@@ -2,6 +2,7 @@
 #include "ttpd/company.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -186,6 +187,18 @@ void endpoint_attach(struct endpoint *endpoint, int socket, const struct library
 	if (attachment && !(watch(endpoint, attachment, socket, EPOLLIN) &&
 			    watch(endpoint, attachment, attachment->process, PROCESS_ENDED)))
 		hang_up(endpoint, attachment, -EUSERS);
+}
+
+int endpoint_copy_socket(struct endpoint *endpoint, uint16_t service, const struct user *user)
+{
+	struct app *app = app_find(&endpoint->sessions, service);
+
+	if (!app || app->user != user)
+		return -EINVAL;
+
+	int copy = fcntl(attachment_of(app)->socket, F_DUPFD_CLOEXEC, 0);
+
+	return copy < 0 ? -EUSERS : copy;
 }
 
 void endpoint_input(struct endpoint *endpoint, const struct wire_address *from,

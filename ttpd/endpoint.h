@@ -12,6 +12,7 @@
 struct crew;
 struct endpoint;
 struct keyring;
+struct user;
 
 /* The wire must outlive the endpoint. It is never asked about the node's own id. */
 int endpoint_create(struct endpoint **created, const struct transport_config *config,
@@ -28,6 +29,11 @@ void endpoint_destroy(struct endpoint *endpoint);
 
 /* Answers a LIBRARY_ATTACH, also to refuse it, and owns the socket from here on. */
 void endpoint_attach(struct endpoint *endpoint, int socket, const struct library_request *request);
+/*
+ * A copy of the socket of that user's application on a service, which hangs up when that ends.
+ * It is for janitor_close_suspect(). -EINVAL if there is no such application, or -EUSERS.
+ */
+int endpoint_copy_socket(struct endpoint *endpoint, uint16_t service, const struct user *user);
 
 /* One packet that has passed the pod check, without envelope or padding. It is not kept. */
 void endpoint_input(struct endpoint *endpoint, const struct wire_address *from,

@@ -28,6 +28,8 @@ EXTRA_DIST += docs/link-protocol.md docs/ttpd.md
 
 ttpd_ttpd_SOURCES = \
 	ttpd/arguments.c \
+	ttpd/claims.c ttpd/claims.h \
+	ttpd/context_link.c ttpd/context_link.h \
 	ttpd/control.c ttpd/control.h \
 	ttpd/daemon.c ttpd/daemon.h \
 	ttpd/datapath.c ttpd/datapath.h \

@@ -11,6 +11,7 @@
 
 #include "common/headroom.h"
 #include "config.h"
+#include "ttpd/context_link.h"
 #include "ttpd/lifecycle.h"
 #include "ttpd/manager_call.h"
 #include "ttpd/requests.h"
@@ -103,6 +104,7 @@ static void greet(struct manager_call *call)
 		json_set_uint(hello, "epoch", link->epoch);
 	}
 	json_object_object_add(hello, "ports", json_object_get(daemon->reported));
+	context_link_report(daemon->contexts, json_set_object(hello, "contexts"));
 	channel_send(call->channel, hello);
 	contact_of(call)->greeted = true;
 }
@@ -236,6 +238,8 @@ static void on_message(struct manager_call *call, struct json_object *message)
 		greet(call);
 	else if (!strcmp(type, "slice") && followed)
 		take_slice(link, message);
+	else if (!strcmp(type, "contexts") && followed)
+		context_link_take(link->daemon->contexts, message);
 	else if (!strcmp(type, "request") && followed)
 		requests_answer(link->daemon, call->channel, message);
 	else if (!strcmp(type, "request"))

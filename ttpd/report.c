@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "config.h"
+#include "ttpd/context_link.h"
 #include "ttpd/crew/figures.h"
 #include "ttpd/crypto/node_keys.h"
 #include "ttpd/discovery.h"
@@ -369,6 +370,8 @@ struct json_object *report_stats(struct daemon *daemon)
 	add_identity(stats, daemon);
 	node_keys_report(stats, daemon->tables);
 	json_set_uint(stats, "applications", statistics->applications);
+	if (daemon->tables->is_switch)
+		json_set_uint(stats, "trees", context_link_tree_count(daemon->contexts));
 
 	struct json_object *counters = json_set_object(stats, "counters");
 	struct json_object *ports = json_set_array(stats, "ports");

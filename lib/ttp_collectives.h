@@ -77,6 +77,7 @@ int ttp_group_culprit(const struct ttp_group *group);
 /*
  * The nanoseconds that collectives have spent waiting for that rank, or with -1 for any. Time in
  * which this process could not run is left out, so a rank that holds the others up waits least.
+ * In the switches, a wait of less than about 50 ms counts only for -1.
  */
 uint64_t ttp_group_waited(const struct ttp_group *group, int rank);
 
@@ -109,8 +110,9 @@ enum ttp_type {
  * NaN in any rank gives the positive quiet NaN with no payload, in min and max too. -0 is below +0.
  *
  * The order of the steps depends on the algorithm, the count and the number of ranks, but never on
- * timing or on the CPU. So every rank gets the same bits, and so does every run. A group of one
- * takes no step, and copies its data unchanged.
+ * timing or on the CPU. So every rank gets the same bits, and so does every run. In the switches it
+ * depends on their tree too, which a fault may change. A group of one takes no step, and copies its
+ * data unchanged.
  */
 enum ttp_reduction {
 	TTP_SUM,
@@ -171,11 +173,12 @@ int ttp_alltoall(struct ttp_group *group, const void *in, void *out, size_t size
 
 /* Later versions may add more. */
 enum ttp_algorithm {
-	TTP_ALGORITHM_AUTO,	/* by the size of the data and of the group */
+	TTP_ALGORITHM_AUTO,	/* by the size of the data, the group and the fabric */
 	TTP_ALGORITHM_DIRECT,	/* all but broadcast and reduce */
 	TTP_ALGORITHM_DOUBLING, /* barrier, all-reduce */
 	TTP_ALGORITHM_TREE,	/* barrier, broadcast, reduce, all-reduce */
 	TTP_ALGORITHM_RING,	/* all but all-to-all */
+	TTP_ALGORITHM_NETWORK,	/* in the switches: barrier, broadcast, all-reduce */
 };
 
 /* Has later collectives use that algorithm where they can. Every rank must ask for the same. */
@@ -183,6 +186,12 @@ int ttp_group_prefer(struct ttp_group *group, enum ttp_algorithm algorithm);
 
 /* The algorithm that the last collective ran. */
 enum ttp_algorithm ttp_group_algorithm(const struct ttp_group *group);
+
+/*
+ * Why the last collective did not run in the switches, such as "the pod is encrypted", or NULL if
+ * it did. Before the first, why the group has no tree. The text is static.
+ */
+const char *ttp_group_fallback(const struct ttp_group *group);
 
 /* Such as "ring". NULL past the last algorithm. */
 const char *ttp_algorithm_name(enum ttp_algorithm algorithm);

@@ -28,12 +28,14 @@ struct run {
 	unsigned sizes;
 	double bus_total;
 	uint64_t wrong;
+	const char *fallback; /* of the last size that ran on the hosts */
 };
 
 struct row {
 	size_t count;
 	uint64_t iterations, elapsed_ns, wrong;
 	enum ttp_algorithm algorithm;
+	const char *fallback;
 };
 
 static int allreduce(const struct sweep *sweep, size_t count)
@@ -57,6 +59,7 @@ static int time_calls(struct sweep *sweep, struct row *row)
 		error = allreduce(sweep, row->count);
 	row->elapsed_ns = clock_now() - together;
 	row->algorithm = ttp_group_algorithm(sweep->group);
+	row->fallback = ttp_group_fallback(sweep->group);
 	return error ? error : agree(sweep, &row->elapsed_ns, TTP_MAX);
 }
 
@@ -119,6 +122,8 @@ static void report_row(struct run *run, const struct row *row)
 	run->sizes++;
 	run->bus_total += busbw;
 	run->wrong += row->wrong;
+	if (row->fallback)
+		run->fallback = row->fallback;
 	if (run->prints) {
 		cli_print("%12zu %11zu %6s %9s %9s %11.1f %8.3f %8.3f %6" PRIu64, size, row->count,
 			  ttp_type_name(sweep->type), ttp_reduction_name(sweep->reduction),
@@ -132,6 +137,8 @@ static void report_row(struct run *run, const struct row *row)
 	json_set_uint(json, "size", size);
 	json_set_uint(json, "count", row->count);
 	json_set_string(json, "algorithm", ttp_algorithm_name(row->algorithm));
+	if (row->fallback)
+		json_set_string(json, "fallback", row->fallback);
 	json_set_uint(json, "iterations", row->iterations);
 	json_object_object_add(json, "time-us", cli_json_decimal(ns / USEC, 2));
 	json_object_object_add(json, "ops-per-second", cli_json_decimal(SEC / ns, 1));
@@ -205,6 +212,8 @@ static int sweep_sizes(struct run *run)
 		last = row.count;
 	}
 	if (run->prints) {
+		if (run->fallback)
+			cli_print("Not in the switches: %s", run->fallback);
 		cli_print("Average bus bandwidth: %.3f GB/s", run->bus_total / run->sizes);
 		fflush(stdout);
 	}
@@ -368,7 +377,7 @@ static const struct command_option options[] = {
 	{ "iterations", "N", "Measure this many calls instead" },
 	{ "type", "int32|int64|fp16|bf16|fp32|fp64", "The elements (default fp32)" },
 	{ "op", "sum|product|min|max|max-index", "The reduction (default sum)" },
-	{ "algorithm", "auto|direct|doubling|tree|ring",
+	{ "algorithm", "auto|direct|doubling|tree|ring|network",
 	  "Use this one for all sizes (default auto)" },
 	{ "in-place", NULL, "Use one buffer for data and result" },
 	{ "registered", NULL, "Use buffers from ttp_group_alloc(), which are sent with no copy" },

@@ -10,7 +10,7 @@
 
 const char *ttp_algorithm_name(enum ttp_algorithm algorithm)
 {
-	static const char *const names[] = { "auto", "direct", "doubling", "tree", "ring" };
+	static const char *const names[] = { "auto", "direct", "doubling", "tree", "ring", "network" };
 
 	return NAME_IN(names, algorithm);
 }

@@ -26,7 +26,11 @@ enum message_kind {
 	MESSAGE_STATE,
 	MESSAGE_ASK,
 	MESSAGE_FAREWELL,
+	MESSAGE_WAITING,
+	MESSAGE_LATE,
 };
+
+#define FEATURE_CONTEXT 0x01U
 
 static uint32_t cost_of(size_t length)
 {
@@ -83,7 +87,8 @@ static uint8_t *put_header(uint8_t *at, const struct ttp_group *group, const str
 			   enum message_kind kind, const struct call *call)
 {
 	at = put8(put8(at, kind), call->collective);
-	at = put16(put8(put8(at, call->type), call->reduction), call->algorithm);
+	at = put8(put8(at, call->type), call->reduction);
+	at = put8(put8(at, group->network.willing ? FEATURE_CONTEXT : 0), call->algorithm);
 	at = put32(put32(put16(at, call->root), group->id), peer->taken);
 	return put64(put64(at, call->number), call->count);
 }
@@ -108,7 +113,7 @@ static bool send_short(struct ttp_group *group, struct peer *peer, enum message_
 {
 	uint8_t message[HEADER + INLINE_MAX];
 
-	put_header(message, group, peer, kind, &group->plan.call);
+	put_header(message, group, peer, kind, &group->call);
 	if (length)
 		memcpy(message + HEADER, bytes, length);
 	if (!transmit(group, peer, message, HEADER + length, 0))
@@ -120,6 +125,19 @@ static bool send_short(struct ttp_group *group, struct peer *peer, enum message_
 void exchange_ask(struct ttp_group *group, struct peer *peer)
 {
 	send_short(group, peer, MESSAGE_ASK, NULL, 0);
+}
+
+bool exchange_report(struct ttp_group *group)
+{
+	return send_short(group, group->peers, MESSAGE_WAITING, NULL, 0);
+}
+
+bool exchange_name_late(struct ttp_group *group, struct peer *peer, unsigned late)
+{
+	uint8_t rank[2];
+
+	put16(rank, (uint16_t)late);
+	return send_short(group, peer, MESSAGE_LATE, rank, sizeof(rank));
 }
 
 bool exchange_farewell(struct ttp_group *group, const struct verdict *verdict, int timeout_ms)
@@ -143,7 +161,7 @@ bool exchange_farewell(struct ttp_group *group, const struct verdict *verdict, i
 static bool send_in_place(struct ttp_group *group, struct peer *peer, const struct step *step)
 {
 	uint8_t header[FLIGHT_HEADER_MAX];
-	uint8_t *end = put32(put_header(header, group, peer, MESSAGE_LONG_PIECE, &group->plan.call),
+	uint8_t *end = put32(put_header(header, group, peer, MESSAGE_LONG_PIECE, &group->call),
 			     (uint32_t)step->length);
 
 	if (peer->error || peer->parted ||
@@ -157,7 +175,7 @@ static bool send_piece(struct ttp_group *group, struct peer *peer, const struct 
 {
 	if (peer->sent + cost_of(step->length) - peer->granted > WINDOW)
 		return false;
-	if (unlikely(!group->plan.call.number))
+	if (unlikely(!group->call.number))
 		watch_flow(group, peer);
 	if (step->length <= INLINE_MAX) {
 		if (!send_short(group, peer, MESSAGE_PIECE, step->from, step->length))
@@ -211,7 +229,7 @@ static void use_piece(struct ttp_group *group, struct peer *peer, const struct s
 static bool fits(struct ttp_group *group, struct peer *peer, const struct step *step,
 		 const struct call *call, size_t length)
 {
-	if (unlikely(!call_equal(call, &group->plan.call)))
+	if (unlikely(!call_equal(call, &group->call)))
 		watch_disagreement(group, peer, call);
 	else if (unlikely(length != step->length))
 		watch_nonsense(group, peer);
@@ -343,7 +361,7 @@ static void take_farewell(struct ttp_group *group, struct peer *peer, struct rea
 static void take_message(struct ttp_group *group, struct peer *peer, const uint8_t *bytes,
 			 size_t size)
 {
-	const struct call *own = &group->plan.call;
+	const struct call *own = &group->call;
 
 	if (size < HEADER || get32(bytes + 8) != group->id)
 		return;
@@ -351,6 +369,7 @@ static void take_message(struct ttp_group *group, struct peer *peer, const uint8
 	enum message_kind kind = bytes[0];
 
 	peer->heard = true;
+	group->network.unwilling_peer |= !(bytes[4] & FEATURE_CONTEXT);
 	peer->granted = get32(bytes + 12);
 	peer->latest = (struct call){ .collective = bytes[1],
 				      .type = bytes[2],
@@ -372,6 +391,10 @@ static void take_message(struct ttp_group *group, struct peer *peer, const uint8
 			watch_nonsense(group, peer);
 	} else if (kind == MESSAGE_ASK && peer->latest.number < own->number) {
 		send_short(group, peer, MESSAGE_STATE, NULL, 0);
+	} else if (kind == MESSAGE_WAITING) {
+		attendance_hear_report(group, peer);
+	} else if (kind == MESSAGE_LATE) {
+		attendance_hear_answer(group, peer, read16(&rest));
 	}
 }
 

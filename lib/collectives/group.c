@@ -39,23 +39,47 @@ static void begin(struct ttp_group *group, struct call call, const void *in, voi
 	plan->in = in;
 	plan->out = out;
 	plan_start(plan, group->preferred);
+	group->call = plan->call;
+	group->ran = plan->call.algorithm;
 	group->busy = true;
 	group->listened = false;
 	group->pieces_used = group->flowing_since = 0;
+	group->attendance.unassigned = 0;
+	network_begin(group);
+}
+
+static int compare_nodes(const void *a, const void *b)
+{
+	uint32_t x = ((const struct ttp_address *)a)->node;
+	uint32_t y = ((const struct ttp_address *)b)->node;
+
+	return (x > y) - (x < y);
+}
+
+/* It sorts the addresses. */
+static unsigned count_nodes(struct ttp_address *addresses, unsigned count)
+{
+	unsigned nodes = 1;
+
+	qsort(addresses, count, sizeof(*addresses), compare_nodes);
+	for (unsigned i = 1; i < count; i++)
+		nodes += addresses[i].node != addresses[i - 1].node;
+	return nodes;
 }
 
 /* The ranks greet each other, as call 0. That makes the flows whose end shows a death. */
-static int meet(struct ttp_group *group, const struct ttp_address *addresses)
+static int meet(struct ttp_group *group, struct ttp_address *addresses)
 {
 	if (exchange_open(group, addresses))
 		return verdict_set(&group->report, -ENOMEM, NO_RANK, "%s", ttp_strerror(-ENOMEM));
+	group->network.nodes = count_nodes(addresses, group->size);
 	begin(group, (struct call){ .collective = COLLECTIVE_JOIN }, NULL, NULL);
 	return 0;
 }
 
 static int advance_plan(struct ttp_group *group, uint64_t *wake_at)
 {
-	bool finished = !watch_doomed(group) && exchange_advance(group);
+	bool finished = !watch_doomed(group) && network_advance(group);
 
 	/* A rank that only sends must still hear of failures. */
 	if (finished && !group->listened && group->size > 1) {
@@ -75,6 +99,7 @@ static int advance_plan(struct ttp_group *group, uint64_t *wake_at)
 		return finished ? 0 : -EAGAIN;
 	group->report = group->doom;
 	exchange_farewell(group, &group->report, 0);
+	network_close(group);
 	return group->report.error;
 }
 
@@ -109,19 +134,8 @@ static uint64_t doze_time(struct ttp_group *group)
 	return time < DOZE_MIN || stalled ? 0 : MIN(time, DOZE_MAX);
 }
 
-/* Returns whether a message came. */
-static bool nap(struct ttp_group *group, uint64_t until)
+static bool listen_for_plan(struct ttp_group *group, uint64_t length, int timeout_ms)
 {
-	uint64_t start = group->now, length = NAP_MAX;
-
-	if (!group->lobby)
-		length = CLAMP((start - group->stuck_since) / 8, NAP_MIN, NAP_MAX);
-	length = until > start ? MIN(length, until - start) : 0;
-	int timeout_ms = (int)((length + MSEC - 1) / MSEC);
-
-	if (unlikely(group->lobby))
-		return lobby_listen(group, timeout_ms);
-	struct peer *awaited = group->awaited;
 	uint64_t doze = MIN(doze_time(group), length);
 	bool reaps = group->crowded && group->registered.flight_count;
 	bool came = exchange_listen(group, doze || reaps ? 0 : timeout_ms);
@@ -130,13 +144,43 @@ static bool nap(struct ttp_group *group, uint64_t until)
 		came = flights_reap(group, timeout_ms);
 	else if (doze && !came)
 		nanosleep(&(struct timespec){ .tv_nsec = (long)doze }, NULL);
-	group->now = group->site->now(group->site);
-	if (group->plan.call.number) {
-		uint64_t waited = MIN(group->now - start, length + NAP_OVERRUN);
+	if (!came)
+		network_serve(group);
+	return came;
+}
 
-		awaited->waited += waited;
-		group->waited += waited;
+static void count_wait(struct ttp_group *group, struct peer *awaited, uint64_t waited)
+{
+	group->waited += waited;
+	group->attendance.unassigned += waited;
+	if (awaited) {
+		awaited->waited += group->attendance.unassigned;
+		group->attendance.unassigned = 0;
 	}
+}
+
+/* Returns whether a message came. */
+static bool nap(struct ttp_group *group, uint64_t until)
+{
+	uint64_t start = group->now, length = NAP_MAX;
+	bool in_network = network_is_awaited(&group->network);
+
+	if (in_network)
+		length = NETWORK_SLICE_MS * MSEC;
+	else if (!group->lobby)
+		length = CLAMP((start - group->stuck_since) / 8, NAP_MIN, NAP_MAX);
+	length = until > start ? MIN(length, until - start) : 0;
+	int timeout_ms = (int)((length + MSEC - 1) / MSEC);
+
+	if (unlikely(group->lobby))
+		return lobby_listen(group, timeout_ms);
+	struct peer *awaited = group->awaited;
+	bool came = in_network ? network_listen(group, timeout_ms)
+			       : listen_for_plan(group, length, timeout_ms);
+
+	group->now = group->site->now(group->site);
+	if (group->call.number)
+		count_wait(group, awaited, MIN(group->now - start, length + NAP_OVERRUN));
 	return came;
 }
 
@@ -144,10 +188,14 @@ static int explain_timeout(struct ttp_group *group, int error)
 {
 	if (group->lobby)
 		lobby_explain(group, error);
+	else if (!group->awaited)
+		verdict_set(&group->report, error, NO_RANK,
+			    "call %" PRIu64 ", %s, is waiting for the switches, or for a rank",
+			    group->call.number, call_describe(&group->call).text);
 	else
 		verdict_set(&group->report, error, rank_of(group, group->awaited),
 			    "call %" PRIu64 ", %s, is waiting for rank %d on node %u",
-			    group->plan.call.number, call_describe(&group->plan.call).text,
+			    group->call.number, call_describe(&group->call).text,
 			    rank_of(group, group->awaited), group->awaited->address.node);
 	return error;
 }
@@ -180,7 +228,7 @@ int group_run(struct ttp_group *group, struct call call, const void *in, void *o
 	if (unlikely(group->busy))
 		return verdict_set(&group->report, -EBUSY, NO_RANK,
 				   "another call is under way; finish it with ttp_group_wait()");
-	call.number = group->plan.call.number + 1;
+	call.number = group->call.number + 1;
 	begin(group, call, in, out);
 	return ttp_group_wait(group, timeout_ms);
 }
@@ -220,6 +268,7 @@ int group_join(struct ttp_group **joined, struct site *site, const char *name, i
 	group->site = site;
 	group->kernels = best_kernels();
 	group->judge_at = NEVER;
+	group->network.fallback = "the group has not formed";
 	group->failed = start_joining(group, name, rank, size);
 	group->busy = !group->failed;
 	return ttp_group_wait(group, timeout_ms);
@@ -230,7 +279,7 @@ void ttp_group_leave(struct ttp_group *group)
 	if (!group)
 		return;
 	if (group->peers && !group->failed) {
-		group->report.from_call = group->plan.call.number + !group->busy;
+		group->report.from_call = group->call.number + !group->busy;
 		verdict_set(&group->report, -EPIPE, (int)group->rank,
 			    "rank %u on node %u has left the group without finishing call %" PRIu64,
 			    group->rank, group->peers[group->rank].address.node,
@@ -238,6 +287,7 @@ void ttp_group_leave(struct ttp_group *group)
 	}
 	if (group->peers && !exchange_farewell(group, &group->report, 0))
 		exchange_farewell(group, &group->report, FAREWELL_WAIT_MS);
+	network_close(group);
 	lobby_close(group);
 	exchange_close(group);
 	ttp_close(group->endpoint);
@@ -290,5 +340,10 @@ int ttp_group_culprit(const struct ttp_group *group)
 
 enum ttp_algorithm ttp_group_algorithm(const struct ttp_group *group)
 {
-	return group->plan.call.number ? group->plan.call.algorithm : TTP_ALGORITHM_AUTO;
+	return group->call.number ? group->ran : TTP_ALGORITHM_AUTO;
+}
+
+const char *ttp_group_fallback(const struct ttp_group *group)
+{
+	return group->network.fallback;
 }

@@ -5,11 +5,13 @@
  *	plan.c            the steps of a collective
  *	exchange.c        carrying them out, in messages under credit
  *	registered.c      buffers that ttpd reads in place
+ *	network.c         the same in the switches, and agreeing on whether to use them
+ *	attendance.c      which rank such a call is waiting for
  *	watch.c           noticing ranks that have gone or that disagree
  *	group.c           the calls, and the loop that waits
  *
- * Only that loop reads the clock. Every rank has a flow to every other, so each learns of a death
- * from its own daemon, and none depends on a neighbour that may be busy computing.
+ * The clock is the site's. Every rank has a flow to every other, so each learns of a death from its
+ * own daemon, and none depends on a neighbour that may be busy computing.
  */
 #pragma once
 
@@ -17,6 +19,8 @@
 
 #include "common/list.h"
 #include "lib/collectives/arithmetic.h"
+#include "lib/collectives/attendance.h"
+#include "lib/collectives/network.h"
 #include "lib/collectives/registered.h"
 
 #define VERDICT_TEXT_MAX 384
@@ -28,6 +32,8 @@ struct site {
 	/* Where rank 0 may be, as ttp_pod_nodes(). */
 	int (*nodes)(struct site *site, uint32_t *nodes, size_t capacity);
 	uint64_t (*now)(struct site *site);
+	/* As ttp_context_open(). Without it the rank behaves as one that knows no contexts. */
+	int (*open_context)(struct site *site, struct ttp_context **context);
 };
 
 /* Why a call did not succeed. */
@@ -64,6 +70,7 @@ struct peer {
 	int error;	    /* of either flow */
 	uint64_t error_at;
 
+	struct presence presence;
 	uint64_t waited;
 };
 
@@ -80,8 +87,10 @@ struct ttp_group {
 
 	const struct kernels *kernels;
 	enum ttp_algorithm preferred;
-	struct plan plan;
-	bool busy;     /* the plan is under way */
+	struct call call; /* the last, as all ranks must see it */
+	enum ttp_algorithm ran;
+	struct plan plan; /* of that call, or of one of its stages */
+	bool busy;     /* the call is under way */
 	bool listened; /* during it */
 	uint64_t pieces_used, flowing_since;
 
@@ -89,11 +98,14 @@ struct ttp_group {
 	struct piece *landing; /* where messages are received */
 	struct list holding;
 	struct peer *owed;	 /* credit is due to it */
-	struct peer *awaited;	 /* the plan is stuck on it */
+	struct peer *awaited;	 /* the call is stuck on it; NULL if on the switches */
 	const struct step *open; /* and this is the step, if it receives */
 	bool header_sent;	 /* for the step that is due */
 	bool crowded; /* libttp had no room for a message, or still reads bytes that are needed */
 	struct registered registered;
+
+	struct network_state network;
+	struct attendance attendance;
 
 	/* watch.c */
 	uint64_t now; /* as of the last wait */

@@ -27,9 +27,14 @@ static uint64_t now_here(struct site *site UNUSED)
 	return clock_now();
 }
 
+static int open_context_here(struct site *site UNUSED, struct ttp_context **context)
+{
+	return ttp_context_open(context, TTP_ANY_SERVICE);
+}
+
 int ttp_group_join(struct ttp_group **group, const char *name, int rank, int size, int timeout_ms)
 {
-	static struct site here = { open_here, nodes_here, now_here };
+	static struct site here = { open_here, nodes_here, now_here, open_context_here };
 
 	return group_join(group, &here, name, rank, size, timeout_ms);
 }

@@ -1,12 +1,14 @@
 include_HEADERS += lib/ttp_collectives.h
 libttp_objects_la_SOURCES += \
 	lib/collectives/arithmetic.c lib/collectives/arithmetic.h \
+	lib/collectives/attendance.c lib/collectives/attendance.h \
 	lib/collectives/call.c lib/collectives/call.h \
 	lib/collectives/collectives.c \
 	lib/collectives/exchange.c lib/collectives/exchange.h \
 	lib/collectives/group.c lib/collectives/group.h \
 	lib/collectives/join.c \
 	lib/collectives/lobby.c lib/collectives/lobby.h \
+	lib/collectives/network.c lib/collectives/network.h \
 	lib/collectives/plan.c lib/collectives/plan.h \
 	lib/collectives/registered.c lib/collectives/registered.h \
 	lib/collectives/roll.c \

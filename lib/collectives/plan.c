@@ -2,8 +2,6 @@
 
 #include <assert.h>
 
-/* Up to this size a message costs the same as an empty one. */
-#define SMALL ((size_t)2 * KIB)
 /* Up to this many ranks, saving a hop is worth a message to each. */
 #define DIRECT_RANKS_MAX 4U
 /* A ring pays once each of its hops carries this much. */
@@ -265,6 +263,7 @@ static const struct {
 	[TTP_ALGORITHM_TREE] = { tree,
 				 FOR(BARRIER) | FOR(BROADCAST) | FOR(REDUCE) | FOR(ALLREDUCE) },
 	[TTP_ALGORITHM_RING] = { ring, ~(FOR(JOIN) | FOR(ALLTOALL)) },
+	[TTP_ALGORITHM_NETWORK] = { NULL, 0 },
 };
 
 static enum ttp_algorithm choose(const struct plan *plan)

@@ -13,6 +13,8 @@
 
 #define PIECE_MAX ((size_t)64 * KIB)
 #define LANES	  16U
+/* Up to this size a message costs the same as an empty one. */
+#define SMALL ((size_t)2 * KIB)
 /* The most children in a tree. */
 #define RADIX_MAX 8U
 

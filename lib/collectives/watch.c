@@ -5,8 +5,6 @@
 #include "lib/collectives/exchange.h"
 #include "lib/collectives/verdict.h"
 
-/* A process that exits without leaving may have done its whole part: the others may finish. */
-#define GRACE (500 * MSEC)
 /* Ranks in different calls may all be waiting, with nothing sent that would show it. */
 #define ASK_AFTER (250 * MSEC)
 
@@ -23,7 +21,7 @@ static bool process_has_gone(int error)
 
 static void blame_loss(struct ttp_group *group, const struct peer *peer)
 {
-	struct verdict verdict = { .from_call = group->plan.call.number };
+	struct verdict verdict = { .from_call = group->call.number };
 	int rank = rank_of(group, peer);
 
 	if (process_has_gone(peer->error))
@@ -39,7 +37,7 @@ static void blame_loss(struct ttp_group *group, const struct peer *peer)
 void watch_error(struct ttp_group *group, struct peer *peer, int error)
 {
 	if (!peer || error == -ENOTCONN || error == -ENETRESET || error == -ENOMEM) {
-		struct verdict verdict = { .from_call = group->plan.call.number };
+		struct verdict verdict = { .from_call = group->call.number };
 
 		verdict_set(&verdict, error, (int)group->rank, "rank %u on node %u has failed: %s",
 			    group->rank, group->peers[group->rank].address.node,
@@ -72,7 +70,7 @@ void watch_flow(struct ttp_group *group, struct peer *peer)
 
 void watch_disagreement(struct ttp_group *group, struct peer *peer, const struct call *call)
 {
-	const struct call *own = &group->plan.call;
+	const struct call *own = &group->call;
 	struct verdict verdict = { .from_call = MIN(call->number, own->number) };
 	int rank = rank_of(group, peer);
 
@@ -97,7 +95,7 @@ void watch_disagreement(struct ttp_group *group, struct peer *peer, const struct
 
 void watch_nonsense(struct ttp_group *group, struct peer *peer)
 {
-	struct verdict verdict = { .from_call = group->plan.call.number };
+	struct verdict verdict = { .from_call = group->call.number };
 
 	verdict_set(&verdict, -EBADMSG, rank_of(group, peer),
 		    "rank %d on node %u broke the protocol; give all ranks the same libttp",
@@ -121,7 +119,7 @@ static void judge(struct ttp_group *group)
 		if (!first || peer->error_at < first->error_at)
 			first = peer;
 	}
-	group->judge_at = first ? first->error_at + GRACE : NEVER;
+	group->judge_at = first ? first->error_at + WATCH_GRACE : NEVER;
 	if (first && group->now >= group->judge_at)
 		blame_loss(group, first);
 }
@@ -129,7 +127,7 @@ static void judge(struct ttp_group *group)
 /* Looks through the pieces that we keep. With `finished`, none may be left of the present call. */
 static void check_pieces(struct ttp_group *group, bool finished)
 {
-	const struct call *own = &group->plan.call;
+	const struct call *own = &group->call;
 
 	list_for_each(peer, &group->holding, struct peer, holding) {
 		const struct call *call = &list_first(&peer->pieces, struct piece, link)->call;
@@ -147,7 +145,7 @@ static void check_pieces(struct ttp_group *group, bool finished)
  */
 static void investigate(struct ttp_group *group)
 {
-	const struct call *own = &group->plan.call;
+	const struct call *own = &group->call;
 
 	check_pieces(group, false);
 	for (struct peer *peer = group->peers; peer < group->peers + group->size; peer++) {
@@ -158,24 +156,38 @@ static void investigate(struct ttp_group *group)
 			 !call_equal(&peer->latest, own))
 			watch_disagreement(group, peer, &peer->latest);
 	}
-	if (own->number)
+	if (own->number && group->awaited)
 		exchange_ask(group, group->awaited);
 	group->ask_at = group->now + (own->number ? group->now - group->stuck_since : ASK_AFTER);
 }
 
-uint64_t watch_stuck(struct ttp_group *group)
+static void check_awaited(struct ttp_group *group)
 {
 	struct peer *peer = group->awaited;
+	enum stage stage = group->network.stage;
 
+	/* The switches may have the data of a rank that has gone on since, or has gone. */
+	if (network_is_awaited(&group->network) && stage != STAGE_FAIL) {
+		attendance_take(group);
+		return;
+	}
+	if (!peer)
+		return;
+	/* Its messages keep their order, so nothing more will come for this call. */
+	if (unlikely(peer->latest.number > group->call.number) && !group->crowded &&
+	    stage != STAGE_FAIL)
+		watch_disagreement(group, peer, &peer->latest);
+	if (unlikely(peer->ended && !peer->parted))
+		blame_loss(group, peer);
+}
+
+uint64_t watch_stuck(struct ttp_group *group)
+{
 	if (!group->stuck_since) {
 		group->stuck_since = group->now;
 		group->ask_at = group->now + ASK_AFTER;
 	}
-	/* Its messages keep their order, so nothing more will come for this call. */
-	if (unlikely(peer->latest.number > group->plan.call.number) && !group->crowded)
-		watch_disagreement(group, peer, &peer->latest);
-	if (unlikely(peer->ended && !peer->parted))
-		blame_loss(group, peer);
+	check_awaited(group);
 	if (unlikely(group->now >= group->ask_at))
 		investigate(group);
 	if (unlikely(group->now >= group->judge_at))

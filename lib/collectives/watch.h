@@ -3,10 +3,13 @@
 
 #include "lib/collectives/group.h"
 
+/* A process that exits without leaving may have done its whole part: the others may finish. */
+#define WATCH_GRACE (500 * MSEC)
+
 /* Whether the present call can no longer succeed. */
 static inline bool watch_doomed(const struct ttp_group *group)
 {
-	return group->doom.error && group->doom.from_call <= group->plan.call.number;
+	return group->doom.error && group->doom.from_call <= group->call.number;
 }
 
 /* Of several verdicts, the one about the earliest call stands. */
@@ -22,8 +25,7 @@ void watch_flow(struct ttp_group *group, struct peer *peer);
 void watch_disagreement(struct ttp_group *group, struct peer *peer, const struct call *call);
 void watch_nonsense(struct ttp_group *group, struct peer *peer);
 
-/* The plan cannot go on before group->awaited acts. Returns when to call this again at the latest.
- */
+/* The call must wait, for group->awaited if any. Returns when to call this again at the latest. */
 uint64_t watch_stuck(struct ttp_group *group);
-/* The plan has ended. */
+/* The call has ended. */
 void watch_finished(struct ttp_group *group);

@@ -54,6 +54,8 @@ struct ttp_context_definition {
 
 /* For `flags`: ask for no tree. */
 #define TTP_CONTEXT_ON_HOSTS 1u
+/* For `flags`: wait without limit for a member that makes no call, and never give -ENOLINK. */
+#define TTP_CONTEXT_PATIENT 2u
 
 /*
  * Makes a context that has yet to be joined. It takes a service, or any with TTP_ANY_SERVICE, and
@@ -180,6 +182,7 @@ struct ttp_context_state {
 	enum ttp_route route;
 	enum ttp_route first_route; /* as the join left it: the same on every member */
 	uint32_t reroutes;
+	uint32_t planes;    /* that this node has links to; a tree lies in one. 0 if not known. */
 	int culprit;	    /* the place of the member that the error is about, or -1 */
 	uint64_t corrected; /* STAR messages in which this member has corrected a bit */
 };

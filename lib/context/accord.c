@@ -77,6 +77,8 @@ void accord_offer(struct ttp_context *context, struct context_offer offer)
 {
 	struct accord *accord = &context->accord;
 
+	if (offer.planes)
+		context->state.planes = offer.planes;
 	if (same_offer(&offer, &accord->offer) || accord->offer.route == TTP_ROUTE_DIRECT)
 		return;
 	accord->offer = offer;

@@ -27,6 +27,7 @@ struct ttp_context {
 	uint32_t id;
 	enum ttp_context_kind kind;
 	enum ttp_reduction reduction;
+	bool patient;
 	uint64_t fingerprint;
 	struct ttp_address *members; /* NULL until the join */
 	uint32_t member_count, place;

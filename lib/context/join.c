@@ -76,7 +76,7 @@ static bool is_valid(const struct ttp_context_definition *definition)
 	       definition->member_count <= TTP_CONTEXT_MEMBERS_MAX &&
 	       (unsigned)definition->kind <= TTP_CONTEXT_ALLREDUCE &&
 	       (unsigned)definition->reduction < REDUCTION_COUNT &&
-	       !(definition->flags & ~TTP_CONTEXT_ON_HOSTS);
+	       !(definition->flags & ~(TTP_CONTEXT_ON_HOSTS | TTP_CONTEXT_PATIENT));
 }
 
 static int copy_members(struct ttp_context *context,
@@ -135,6 +135,7 @@ int context_define(struct ttp_context *context, const struct ttp_context_definit
 		return -EINVAL;
 	context->id = definition->id;
 	context->kind = definition->kind;
+	context->patient = definition->flags & TTP_CONTEXT_PATIENT;
 	context->reduction = definition->reduction;
 	context->fingerprint = fingerprint_of(definition);
 

@@ -18,5 +18,6 @@ struct context_offer {
 	enum ttp_route route; /* the rest counts only with TTP_ROUTE_SWITCHES */
 	uint32_t first_switch;
 	uint16_t service; /* the tree's, on every switch */
+	uint8_t planes;	  /* the daemon's own count, which the manager does not send */
 	uint32_t generation;
 };

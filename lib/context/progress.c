@@ -62,7 +62,7 @@ static void watch_reroute(struct ttp_context *context)
 		context->transfer.under_way ||
 		(!context_only_listens(context) && context->window.have != context->window.next);
 
-	if (likely(!context->accord.stopped) || !expects)
+	if (likely(!context->accord.stopped) || !expects || context->patient)
 		context->held_up_since = NEVER;
 	else if (context->held_up_since == NEVER)
 		context->held_up_since = context->now;

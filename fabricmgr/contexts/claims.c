@@ -252,9 +252,10 @@ static void conclude(struct manager *manager, struct context *context, enum ttp_
 		struct context_offer offer = { .route = route };
 
 		if (claim->tree)
-			offer = (struct context_offer){ TTP_ROUTE_SWITCHES, claim->first_switch,
-							claim->tree->service,
-							claim->tree->generation };
+			offer = (struct context_offer){ .route = TTP_ROUTE_SWITCHES,
+							.first_switch = claim->first_switch,
+							.service = claim->tree->service,
+							.generation = claim->tree->generation };
 		send_offer(manager, claim, offer);
 	}
 }

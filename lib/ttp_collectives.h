@@ -14,6 +14,7 @@
  * -EPIPE       a rank has died, or has left before this call
  * -EHOSTDOWN   its node has been silent for 8 s; or another of ttp_send()'s errors about a node
  * -EBADE       the ranks disagree about the size of the group, or about a call
+ * -EDEADLK     a switch failed at the end of a call, and a rank that has the result stays away
  * -EEXIST      two processes have joined as the same rank
  */
 #ifndef TTP_COLLECTIVES_H

@@ -21,7 +21,7 @@ struct run {
 	struct sweep sweep;
 	uint64_t min, max, factor, join_ns;
 	enum ttp_algorithm algorithm;
-	bool in_place, registered;
+	bool in_place, registered, no_slowest;
 	struct json_object *json; /* on rank 0, with --json */
 	bool prints;		  /* on rank 0, without */
 
@@ -220,15 +220,16 @@ static int sweep_sizes(struct run *run)
 	if (run->json)
 		json_object_object_add(run->json, "average-busbw",
 				       cli_json_decimal(run->bus_total / run->sizes, 6));
-	return report_slowest(run);
+	return run->no_slowest ? 0 : report_slowest(run);
 }
 
 /* Ranks with other options would make other calls, and fail with a message about those. */
 static int check_options_agree(const struct run *run)
 {
 	const struct sweep *sweep = &run->sweep;
-	uint64_t own[] = { run->min,	      run->max,	      run->factor, sweep->duration_ns,
-			   sweep->iterations, run->algorithm, sweep->type, sweep->reduction };
+	uint64_t own[] = { run->min,	       run->max,	  run->factor,
+			   sweep->duration_ns, sweep->iterations, run->algorithm,
+			   sweep->type,	       sweep->reduction,  run->no_slowest };
 	uint64_t first[ARRAY_SIZE(own)];
 	int32_t odd = -1;
 
@@ -329,6 +330,7 @@ static int read_options(const struct cli *cli, struct run *run)
 	run->max = cli_option(cli, "size") ? run->min : MAX(run->min, run->max);
 	run->in_place = cli_flag(cli, "in-place");
 	run->registered = cli_flag(cli, "registered");
+	run->no_slowest = cli_flag(cli, "no-slowest");
 	if (cli_option_quantity(cli, "max", QUANTITY_SIZE, run->min, BUFFER_MAX, &run->max) ||
 	    cli_option_quantity(cli, "factor", QUANTITY_NUMBER, 2, MIB, &run->factor) ||
 	    cli_option_quantity(cli, "time", QUANTITY_DURATION, MSEC, 3600 * SEC,
@@ -381,6 +383,7 @@ static const struct command_option options[] = {
 	  "Use this one for all sizes (default auto)" },
 	{ "in-place", NULL, "Use one buffer for data and result" },
 	{ "registered", NULL, "Use buffers from ttp_group_alloc(), which are sent with no copy" },
+	{ "no-slowest", NULL, "Do not search for the slowest rank" },
 	{ "timeout", "S", "How long to wait for the other ranks to start (default 60)" },
 	{ 0 },
 };

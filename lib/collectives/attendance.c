@@ -68,7 +68,8 @@ void attendance_take(struct ttp_group *group)
 
 void attendance_hear_report(struct ttp_group *group, struct peer *peer)
 {
-	peer->presence = (struct presence){ peer->latest.number, group->site->now(group->site), true };
+	peer->presence =
+		(struct presence){ peer->latest.number, group->site->now(group->site), true };
 }
 
 void attendance_hear_answer(struct ttp_group *group, const struct peer *peer, unsigned late)

@@ -23,7 +23,8 @@ struct presence {
 };
 
 void attendance_begin(struct ttp_group *group);
-/* For each turn of waiting. It keeps group->awaited, which is NULL while no rank is known to lag. */
+/* For each turn of waiting. It keeps group->awaited, which is NULL while no rank is known to lag.
+ */
 void attendance_take(struct ttp_group *group);
 
 void attendance_hear_report(struct ttp_group *group, struct peer *peer);

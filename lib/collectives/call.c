@@ -10,7 +10,9 @@
 
 const char *ttp_algorithm_name(enum ttp_algorithm algorithm)
 {
-	static const char *const names[] = { "auto", "direct", "doubling", "tree", "ring", "network" };
+	static const char *const names[] = {
+		"auto", "direct", "doubling", "tree", "ring", "network"
+	};
 
 	return NAME_IN(names, algorithm);
 }

@@ -16,6 +16,7 @@
  */
 #define NAP_MIN	    (10 * MSEC)
 #define NAP_MAX	    (250 * MSEC)
+#define NAP_SERVING (20 * MSEC) /* the most, where a context is served between naps */
 #define NAP_OVERRUN (3 * MSEC)
 /* libttp does not end a wait for messages when there is room to send again. */
 #define NAP_CROWDED	 MSEC
@@ -168,7 +169,8 @@ static bool nap(struct ttp_group *group, uint64_t until)
 	if (in_network)
 		length = NETWORK_SLICE_MS * MSEC;
 	else if (!group->lobby)
-		length = CLAMP((start - group->stuck_since) / 8, NAP_MIN, NAP_MAX);
+		length = CLAMP((start - group->stuck_since) / 8, NAP_MIN,
+			       group->network.context ? NAP_SERVING : NAP_MAX);
 	length = until > start ? MIN(length, until - start) : 0;
 	int timeout_ms = (int)((length + MSEC - 1) / MSEC);
 

@@ -7,6 +7,7 @@
  *	registered.c      buffers that ttpd reads in place
  *	network.c         the same in the switches, and agreeing on whether to use them
  *	attendance.c      which rank such a call is waiting for
+ *	receipt.c         giving up on one that only a rank which has left it can complete
  *	watch.c           noticing ranks that have gone or that disagree
  *	group.c           the calls, and the loop that waits
  *
@@ -21,6 +22,7 @@
 #include "lib/collectives/arithmetic.h"
 #include "lib/collectives/attendance.h"
 #include "lib/collectives/network.h"
+#include "lib/collectives/receipt.h"
 #include "lib/collectives/registered.h"
 
 #define VERDICT_TEXT_MAX 384
@@ -71,6 +73,7 @@ struct peer {
 	uint64_t error_at;
 
 	struct presence presence;
+	struct ttp_fabric_address receipt;
 	uint64_t waited;
 };
 
@@ -90,8 +93,8 @@ struct ttp_group {
 	struct call call; /* the last, as all ranks must see it */
 	enum ttp_algorithm ran;
 	struct plan plan; /* of that call, or of one of its stages */
-	bool busy;     /* the call is under way */
-	bool listened; /* during it */
+	bool busy;	  /* the call is under way */
+	bool listened;	  /* during it */
 	uint64_t pieces_used, flowing_since;
 
 	/* exchange.c */
@@ -106,6 +109,7 @@ struct ttp_group {
 
 	struct network_state network;
 	struct attendance attendance;
+	struct receipts receipts;
 
 	/* watch.c */
 	uint64_t now; /* as of the last wait */

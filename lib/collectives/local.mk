@@ -10,6 +10,7 @@ libttp_objects_la_SOURCES += \
 	lib/collectives/lobby.c lib/collectives/lobby.h \
 	lib/collectives/network.c lib/collectives/network.h \
 	lib/collectives/plan.c lib/collectives/plan.h \
+	lib/collectives/receipt.c lib/collectives/receipt.h \
 	lib/collectives/registered.c lib/collectives/registered.h \
 	lib/collectives/roll.c \
 	lib/collectives/scalar.c \

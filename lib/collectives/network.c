@@ -20,28 +20,36 @@ static void enter(struct ttp_group *group, enum stage stage)
 	attendance_begin(group);
 }
 
-/* Runs a plan of the library's own, in messages that bear the name of the present call. */
-static void play(struct ttp_group *group, enum stage stage, int32_t *values, size_t count)
+/*
+ * Every rank fills in its own part of zeroed memory, and gets all parts. A sum on a tree does that
+ * with few messages. They bear the name of the present call.
+ */
+static void share(struct ttp_group *group, enum stage stage, void *parts, size_t size)
 {
 	struct plan *plan = &group->plan;
 
 	plan->call = (struct call){ .collective = COLLECTIVE_ALLREDUCE,
 				    .type = TTP_INT32,
-				    .reduction = TTP_MAX,
-				    .count = count };
-	plan->in = plan->out = (uint8_t *)values;
+				    .reduction = TTP_SUM,
+				    .count = size / sizeof(int32_t) };
+	plan->in = plan->out = parts;
 	plan_start(plan, TTP_ALGORITHM_TREE);
 	enter(group, stage);
 }
 
+static void end_forming(struct network_state *network)
+{
+	free(network->services);
+	free(network->ballots);
+	network->services = NULL;
+	network->ballots = NULL;
+}
+
 void network_close(struct ttp_group *group)
 {
-	struct network_state *network = &group->network;
-
-	ttp_context_close(network->context);
-	free(network->services);
-	network->context = NULL;
-	network->services = NULL;
+	ttp_context_close(group->network.context);
+	group->network.context = NULL;
+	end_forming(&group->network);
 }
 
 /* Forming. Each of these ends a stage, and returns whether that has ended the call. */
@@ -62,7 +70,8 @@ static bool share_services(struct ttp_group *group)
 	if (!network->willing || network->unwilling_peer)
 		return stay_on_hosts(group, "a rank's libttp is too old for it");
 	network->services = calloc(group->size, sizeof(*network->services));
-	if (!network->services) {
+	network->ballots = calloc(group->size, sizeof(*network->ballots));
+	if (!network->services || !network->ballots) {
 		watch_error(group, NULL, -ENOMEM);
 		return true;
 	}
@@ -70,7 +79,7 @@ static bool share_services(struct ttp_group *group)
 		network->context = NULL;
 	else
 		network->services[group->rank] = ttp_context_address(network->context).service;
-	play(group, STAGE_SHARE_SERVICES, network->services, group->size);
+	share(group, STAGE_SHARE_SERVICES, network->services, group->size * sizeof(int32_t));
 	return false;
 }
 
@@ -84,6 +93,7 @@ static bool join_context(struct ttp_group *group)
 	struct ttp_address *members = calloc(group->size, sizeof(*members));
 	const struct ttp_context_definition definition = { .id = group->id,
 							   .kind = TTP_CONTEXT_ALLREDUCE,
+							   .flags = TTP_CONTEXT_PATIENT,
 							   .members = members,
 							   .member_count = group->size };
 
@@ -102,10 +112,14 @@ static bool join_context(struct ttp_group *group)
 static bool vote(struct ttp_group *group)
 {
 	struct network_state *network = &group->network;
+	struct ballot *own = &network->ballots[group->rank];
 
-	network->vote = network->result ? TTP_ROUTE_REFUSED
-					: (int32_t)ttp_context_state(network->context).first_route;
-	play(group, STAGE_VOTE, &network->vote, 1);
+	own->route = ttp_context_state(network->context).first_route;
+	own->planes = ttp_context_state(network->context).planes;
+	if (network->result ||
+	    (own->route == TTP_ROUTE_SWITCHES && receipts_open(group, &own->receipt)))
+		own->route = TTP_ROUTE_REFUSED;
+	share(group, STAGE_VOTE, network->ballots, group->size * sizeof(*own));
 	return false;
 }
 
@@ -120,10 +134,15 @@ static bool count_votes(struct ttp_group *group)
 {
 	struct network_state *network = &group->network;
 
-	if (network->vote != TTP_ROUTE_SWITCHES)
-		return stay_on_hosts(group, route_text(network->vote));
-	free(network->services);
-	network->services = NULL;
+	for (unsigned rank = 0; rank < group->size; rank++) {
+		const struct ballot *ballot = &network->ballots[rank];
+
+		if (ballot->route != TTP_ROUTE_SWITCHES)
+			return stay_on_hosts(group, route_text(ballot->route));
+		group->peers[rank].receipt = ballot->receipt;
+		network->planes = rank ? MIN(network->planes, ballot->planes) : ballot->planes;
+	}
+	end_forming(network);
 	network->fallback = NULL;
 	return true;
 }
@@ -151,9 +170,9 @@ static bool carry(struct ttp_group *group)
 		network->result = ttp_context_copy(network->context, plan->out, plan->bytes,
 						   call->root, label, 0);
 	else
-		network->result = ttp_context_reduce(network->context, plan->in, plan->out,
-						     call->count, call->type, call->reduction, label,
-						     0);
+		network->result =
+			ttp_context_reduce(network->context, plan->in, plan->out, call->count,
+					   call->type, call->reduction, label, 0);
 	enter(group, STAGE_CARRY);
 	return false;
 }
@@ -167,10 +186,10 @@ static void poll_route(struct ttp_group *group)
 	struct network_state *network = &group->network;
 
 	network_serve(group);
-	network->vote = (int32_t)ttp_context_state(network->context).route;
-	network->result = ttp_context_reduce(network->context, &network->vote, &network->vote, 1,
-					     TTP_INT32, TTP_MAX,
-					     label_of(&group->call, STAGE_POLL), 0);
+	network->polled = (int32_t)ttp_context_state(network->context).route;
+	network->result =
+		ttp_context_reduce(network->context, &network->polled, &network->polled, 1,
+				   TTP_INT32, TTP_MAX, label_of(&group->call, STAGE_POLL), 0);
 	enter(group, STAGE_POLL);
 }
 
@@ -178,15 +197,15 @@ static bool follow_poll(struct ttp_group *group)
 {
 	struct network_state *network = &group->network;
 
-	if (network->vote == TTP_ROUTE_SWITCHES)
+	if (network->polled == TTP_ROUTE_SWITCHES)
 		return carry(group);
-	network->fallback = route_text(network->vote);
+	network->fallback = route_text(network->polled);
 	group->ran = group->plan.call.algorithm;
 	enter(group, STAGE_PLAIN);
 	return false;
 }
 
-static bool note_route(struct ttp_group *group)
+static bool end_carrying(struct ttp_group *group)
 {
 	enum ttp_route route = ttp_context_state(group->network.context).route;
 
@@ -194,6 +213,7 @@ static bool note_route(struct ttp_group *group)
 		group->network.fallback = route_text((int32_t)route);
 		group->ran = TTP_ALGORITHM_TREE;
 	}
+	receipts_sign(group);
 	return true;
 }
 
@@ -217,6 +237,8 @@ static const char *reason_for_hosts(const struct ttp_group *group)
 		return "two nodes are faster by themselves";
 	if (plan->bytes <= SMALL)
 		return broadcast ? "the hosts are faster at a small broadcast" : NULL;
+	if (plan->call.algorithm == TTP_ALGORITHM_RING && network->planes > 1)
+		return "a ring over all planes is faster than a tree in one";
 	/* Each rank's data would cross the node's link by itself. */
 	return network->nodes < group->size ? "ranks that share a node are faster by themselves"
 					    : NULL;
@@ -267,7 +289,7 @@ static void fail(struct ttp_group *group)
 
 	if (network->result == -EBADE) {
 		/* Any plan brings two ranks that differ together, and they know both calls. */
-		play(group, STAGE_COMPARE_CALLS, NULL, 0);
+		share(group, STAGE_COMPARE_CALLS, NULL, 0);
 		return;
 	}
 	enter(group, STAGE_FAIL);
@@ -290,13 +312,13 @@ static bool stage_is_over(struct ttp_group *group)
 
 bool network_advance(struct ttp_group *group)
 {
-	static bool (*const after[])(struct ttp_group *group) = {
+	static bool (*const after[])(struct ttp_group * group) = {
 		[STAGE_GREET] = share_services,
 		[STAGE_SHARE_SERVICES] = join_context,
 		[STAGE_JOIN_CONTEXT] = vote,
 		[STAGE_VOTE] = count_votes,
 		[STAGE_POLL] = follow_poll,
-		[STAGE_CARRY] = note_route,
+		[STAGE_CARRY] = end_carrying,
 		[STAGE_COMPARE_CALLS] = blame_context,
 		[STAGE_FAIL] = blame_context,
 	};

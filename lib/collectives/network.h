@@ -7,6 +7,7 @@
 
 #include "lib/collectives/call.h"
 #include "lib/ttp_context.h"
+#include "lib/ttp_memory.h"
 
 /* One wait cannot watch both the context and the group's messages, so they take turns. */
 #define NETWORK_SLICE_MS 10
@@ -26,13 +27,22 @@ enum stage {
 	STAGE_FAIL,
 };
 
+struct ballot {
+	struct ttp_fabric_address receipt;
+	int32_t route;
+	uint32_t planes;
+};
+
 struct network_state {
 	struct ttp_context *context; /* NULL once it is clear that there is no tree */
 	bool willing;		     /* this rank, as its messages say */
 	bool unwilling_peer;
-	unsigned nodes;	   /* that have ranks */
-	int32_t *services; /* of each rank's context, while the group forms */
-	int32_t vote;	   /* an enum ttp_route; the greatest wins */
+	unsigned nodes;	 /* that have ranks */
+	unsigned planes; /* the fewest that any of them has */
+	/* One for each rank, while the group forms. */
+	int32_t *services; /* of its context */
+	struct ballot *ballots;
+	int32_t polled; /* an enum ttp_route; the greatest wins */
 
 	enum stage stage;
 	int result;	   /* of the context's call */

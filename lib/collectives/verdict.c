@@ -6,8 +6,8 @@
 /* The wire has the index, since errno values differ between CPUs. The first stands for any other.
  */
 static const int causes[] = {
-	-EPIPE,	       -EBADE,	-EEXIST, -EHOSTDOWN, -ECONNRESET,
-	-EHOSTUNREACH, -EACCES, -ECOMM,	 -EBADMSG,   -ENOKEY,
+	-EPIPE,	 -EBADE, -EEXIST,  -EHOSTDOWN, -ECONNRESET, -EHOSTUNREACH,
+	-EACCES, -ECOMM, -EBADMSG, -ENOKEY,    -EDEADLK,    -EILSEQ,
 };
 
 /* The text may hold a group's name, or come from the wire, and will reach a terminal. */

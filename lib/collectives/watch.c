@@ -169,6 +169,8 @@ static void check_awaited(struct ttp_group *group)
 	/* The switches may have the data of a rank that has gone on since, or has gone. */
 	if (network_is_awaited(&group->network) && stage != STAGE_FAIL) {
 		attendance_take(group);
+		if (group->call.number)
+			receipts_check(group);
 		return;
 	}
 	if (!peer)

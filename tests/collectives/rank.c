@@ -8,9 +8,16 @@
  *	count N      adds 1 to a counter on rank 0, N times; rank 0 then prints what all ranks got.
  *	             After a tenth it says "counting", and goes slowly until SIGUSR1.
  *	register     later collectives use registered buffers, fresh ones each time
+ *	network      later collectives ask for the switches, and those that cannot are left out.
+ *	             Says what ran and why, whenever that changes.
+ *	hosts        they ask for the hosts' tree instead
+ *	floats COUNT one all-reduce whose result depends on the order; says if it was the ranks'
+ *	until-told COUNT   all-reduces in place, until rank 0 gets SIGUSR1
+ *	impatient RANK     as "sum 5", but says so once timeouts and waits point to that rank
  *	pause        says "paused", and waits for SIGUSR1
  *	exit         exits without leaving the group
  */
+#include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -28,6 +35,7 @@ static struct ttp_group *group;
 static int rank, size;
 static sigset_t resume;
 static void *arena;
+static enum ttp_algorithm imposed;
 
 static void check(int error)
 {
@@ -47,15 +55,98 @@ static void check_memory(int error)
 	}
 }
 
+static void say_what_ran(void)
+{
+	static char said[128];
+	const char *fallback = ttp_group_fallback(group);
+	char line[sizeof(said)];
+
+	snprintf(line, sizeof(line), "ran %s%s%s", ttp_algorithm_name(ttp_group_algorithm(group)),
+		 fallback ? ": " : "", fallback ? fallback : "");
+	if (imposed && strcmp(line, said) != 0)
+		puts(memcpy(said, line, sizeof(line)));
+}
+
+static void end(struct part *part)
+{
+	struct trial trial = part->trial;
+
+	if (!part_end(part)) {
+		trial_print(&trial, rank, size);
+		exit(3);
+	}
+	say_what_ran();
+}
+
 static void run(struct trial trial)
 {
 	struct part part;
 
-	check(part_start(&part, group, &trial, arena, TTP_FOREVER));
-	if (!part_end(&part)) {
-		trial_print(&trial, rank, size);
-		exit(3);
+	if (imposed) {
+		if (trial.collective != COLLECTIVE_BARRIER &&
+		    trial.collective != COLLECTIVE_BROADCAST &&
+		    trial.collective != COLLECTIVE_ALLREDUCE)
+			return;
+		trial.algorithm = imposed;
 	}
+	check(part_start(&part, group, &trial, arena, TTP_FOREVER));
+	end(&part);
+}
+
+static void sum_until_told(size_t count)
+{
+	int32_t told = 0;
+
+	for (uint64_t seed = 1; !told; seed++) {
+		run((struct trial){ COLLECTIVE_ALLREDUCE, .count = count, .in_place = true,
+				    .seed = mix64(seed) });
+		told = sigtimedwait(&resume, NULL, &(struct timespec){ 0 }) > 0;
+		check(ttp_allreduce(group, &told, &told, 1, TTP_INT32, TTP_MAX, TTP_FOREVER));
+	}
+}
+
+static void sum_impatiently(int late)
+{
+	const struct trial trial = { COLLECTIVE_ALLREDUCE, .algorithm = imposed, .count = 5 };
+	struct part part;
+	int error = part_start(&part, group, &trial, arena, 0);
+
+	for (bool said = false; error == -EAGAIN || error == -ETIMEDOUT;) {
+		if (!said && ttp_group_culprit(group) == late &&
+		    ttp_group_waited(group, late) > ttp_group_waited(group, -1) / 4 * 3)
+			said = puts(ttp_group_error(group));
+		error = ttp_group_wait(group, 20);
+	}
+	check(error);
+	end(&part);
+}
+
+static float float_of(int owner, size_t at)
+{
+	return (float)(mix64((uint64_t)owner << 40 | at) >> 40) / 3e6F - 2;
+}
+
+static void sum_floats(size_t count)
+{
+	float *sums = calloc(count, sizeof(*sums));
+	size_t differing = 0;
+
+	if (!sums)
+		abort();
+	for (size_t at = 0; at < count; at++)
+		sums[at] = float_of(rank, at);
+	ttp_group_prefer(group, imposed);
+	check(ttp_allreduce(group, sums, sums, count, TTP_FP32, TTP_SUM, TTP_FOREVER));
+	say_what_ran();
+	for (size_t at = 0; at < count; at++) {
+		float sum = float_of(0, at);
+
+		for (int owner = 1; owner < size; owner++)
+			sum += float_of(owner, at);
+		differing += sum != sums[at];
+	}
+	puts(differing ? "summed in another order" : "summed in the order of the ranks");
+	free(sums);
 }
 
 static void run_random(uint64_t calls)
@@ -164,6 +255,16 @@ int main(int argc, char **argv)
 			count_together(number);
 		else if (!strcmp(argv[i], "register"))
 			renew_arena();
+		else if (!strcmp(argv[i], "network"))
+			imposed = TTP_ALGORITHM_NETWORK;
+		else if (!strcmp(argv[i], "hosts"))
+			imposed = TTP_ALGORITHM_TREE;
+		else if (!strcmp(argv[i], "floats"))
+			sum_floats(number);
+		else if (!strcmp(argv[i], "until-told"))
+			sum_until_told(number);
+		else if (!strcmp(argv[i], "impatient"))
+			sum_impatiently((int)number);
 		else if (!strcmp(argv[i], "pause") && puts("paused"))
 			sigwaitinfo(&resume, NULL);
 		else if (!strcmp(argv[i], "exit"))

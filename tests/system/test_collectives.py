@@ -12,8 +12,8 @@ import pytest
 
 from harness import BUILD, Lab, star_fabric, unique_name, wait_for
 from harness.library import Address, Endpoint
+from harness.ranks import RANK, expect_error, start_rank, wait_until_all_say
 
-RANK = BUILD / "tests" / "collectives" / "rank"
 TRAIN = BUILD / "examples" / "train"
 
 
@@ -27,26 +27,11 @@ def lab(shared_lab, net):
     return shared_lab.lent_to(net)
 
 
-def start_rank(host, group, rank, size, *command, **env):
-    return host.start(*command, env={"TTP_GROUP": group, "TTP_RANK": str(rank),
-                                     "TTP_SIZE": str(size), **env})
-
-
 def start_ranks(lab, size, *command):
     """Spreads them over the four nodes, and starts the last first."""
     group = unique_name()
     return [start_rank(lab[f"gpu{rank % 4 + 1}"], group, rank, size, *command)
             for rank in reversed(range(size))][::-1]
-
-
-def wait_until_all_say(ranks, word):
-    wait_for(lambda: all(word in rank.output for rank in ranks), word, timeout=60)
-
-
-def expect_error(ranks, number, culprit, words, timeout=30):
-    for rank in ranks:
-        said = rank.finish(status=1, timeout=timeout).decode()
-        assert f"error {number} about rank {culprit}: " in said and words in said
 
 
 @pytest.mark.parametrize("size", [pytest.param(size, marks=[] if size in (1, 5) else

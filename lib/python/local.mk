@@ -2,6 +2,7 @@ pypackagedir = $(pysitedir)/ttp
 dist_pypackage_DATA = \
 	lib/python/ttp/__init__.py \
 	lib/python/ttp/_addresses.py \
+	lib/python/ttp/_context.py \
 	lib/python/ttp/_endpoint.py \
 	lib/python/ttp/_errors.py \
 	lib/python/ttp/_group.py \

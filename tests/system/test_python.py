@@ -1,4 +1,4 @@
-"""The Python package: messages, remote memory and collectives."""
+"""The Python package: messages, remote memory, collectives and contexts."""
 
 import array
 import concurrent.futures
@@ -303,6 +303,63 @@ def test_a_collective_that_timed_out_keeps_its_buffer_until_it_ends(ttp, groups)
         groups[0].barrier(timeout=10)
 
 
+def test_a_group_says_what_ran_and_why(ttp, groups):
+    def run(group):
+        group.prefer(ttp.Algorithm.NETWORK)
+        group.barrier(timeout=10)
+        return group.algorithm, group.fallback
+
+    assert each(run, groups) == [(ttp.Algorithm.DOUBLING, "all ranks are on one node")] * 2
+
+
+@pytest.fixture
+def contexts(ttp, lab):
+    with on(lab["gpu1"]), ttp.Context() as root, on(lab["gpu2"]), ttp.Context() as other:
+        yield root, other
+
+
+def join(contexts, kind, **options):
+    members = [context.address for context in contexts]
+    each(lambda context: context.join(5, kind, members, timeout=30, **options), contexts)
+
+
+def test_star_messages_are_delivered_until_the_sender_leaves(ttp, contexts):
+    root, sender = contexts
+    join(contexts, ttp.ContextKind.DELIVER)
+    with pytest.raises(ttp.Timeout):
+        root.recv(timeout=0)
+    sent = [ttp.Star(bytes(range(16)), 23), ttp.Star.of(ttp.StarType.TWO_INTEGERS, -1, 2**62)]
+    sender.send(sent)
+    assert root.recv(timeout=10) == [star._replace(member=1) for star in sent]
+    sender.close()
+    with pytest.raises(ttp.Disconnected):
+        root.recv(timeout=10)
+
+
+def test_star_messages_are_summed(ttp, contexts):
+    def run(context):
+        context.send([ttp.Star.of(ttp.StarType.TWO_DOUBLES, context.address.node, 0.25)])
+        return [star.values for star in context.recv(timeout=10)]
+
+    join(contexts, ttp.ContextKind.ALLREDUCE, on_hosts=True)
+    assert each(run, contexts) == [[(3.0, 0.5)]] * 2
+    assert contexts[0].fallback
+
+
+def test_wrong_arguments_of_a_context_are_refused(ttp, contexts):
+    root, star = contexts[0], ttp.Star(bytes(16))
+    for kind, call in [(ValueError, lambda: root.join(5, ttp.ContextKind.COPY, [root.address])),
+                       (ValueError, lambda: root.send([])),
+                       (ValueError, lambda: root.send([star] * 257)),
+                       (ValueError, lambda: root.send([ttp.Star(b"short")])),
+                       (ValueError, lambda: root.send([star._replace(type=24)])),
+                       (ValueError, lambda: ttp.Star.of(ttp.StarType.TWO_INTEGERS, 1, 0.5)),
+                       (TypeError, lambda: star.values),
+                       (ttp.Error, lambda: root.send([star]))]:
+        with pytest.raises(kind):
+            call()
+
+
 def test_registered_memory_is_sent_in_place_and_outlives_the_group(lab):
     before = lab["gpu1"].counter("bytes-sent-in-place")
     lab.cli("lab", "run", "train", "--", sys.executable, "-c", """if True:
@@ -354,14 +411,15 @@ def test_a_signal_handler_may_close_and_a_child_cannot_disturb(lab):
 
 def test_the_guide_s_examples_run(lab):
     blocks = re.findall(r"```python\n(import .*?)```", (TOP / "docs/python.md").read_text(), re.S)
-    assert len(blocks) == 3
+    assert len(blocks) == 4
     lab.cli("lab", "run", "train", "--", sys.executable, "-c", "".join(blocks), env=ENVIRONMENT)
 
 
 def test_the_constants_are_those_of_the_headers(ttp, net):
     kinds = {ttp.Channel: "CHANNEL_", ttp.Atomic: "ATOMIC_", ttp.Condition: "", ttp.Type: "",
-             ttp.Reduction: "", ttp.Algorithm: "ALGORITHM_", ttp.Rights: "RIGHT_"}
+             ttp.Reduction: "", ttp.Algorithm: "ALGORITHM_", ttp.Rights: "RIGHT_",
+             ttp.ContextKind: "CONTEXT_", ttp.StarType: "STAR_"}
     claims = "".join(f'_Static_assert(TTP_{prefix}{member.name} == {member.value}, "");\n'
                      for kind, prefix in kinds.items() for member in kind)
     net.local.run(os.environ.get("CC", "cc"), "-fsyntax-only", "-xc", "-I", TOP / "lib", "-include",
-                  "ttp_memory.h", "-include", "ttp_collectives.h", "-", input=claims)
+                  "ttp_memory.h", "-include", "ttp_context.h", "-", input=claims)

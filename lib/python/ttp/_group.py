@@ -30,6 +30,8 @@ class Algorithm(enum.IntEnum):
     DOUBLING = 2
     TREE = 3
     RING = 4
+    NETWORK = 5
+    """In the switches."""
 
 
 def _pair(data: object, out: object) -> tuple[Span, Span]:
@@ -214,6 +216,19 @@ class Group:
         """Has later collectives use it where they can. Every rank must ask for the same."""
         handle = self._handle
         handle.turn(lambda: int(lib.ttp_group_prefer(handle.pointer, Algorithm(algorithm))))
+
+    @property
+    def algorithm(self) -> Algorithm:
+        """What the last collective ran."""
+        handle = self._handle
+        return Algorithm(handle.turn(lambda: int(lib.ttp_group_algorithm(handle.pointer))))
+
+    @property
+    def fallback(self) -> str | None:
+        """Why it did not run in the switches, or None if it did."""
+        handle = self._handle
+        text: bytes | None = handle.turn(lambda: lib.ttp_group_fallback(handle.pointer))
+        return text.decode() if text else None
 
     @property
     def closed(self) -> bool:

@@ -27,6 +27,21 @@ class CFabricAddress(ctypes.Structure):
     _fields_ = [("node", c_uint32), ("space", c_uint32), ("offset", c_uint64), ("key", c_uint64)]
 
 
+class CContextDefinition(ctypes.Structure):
+    _fields_ = [("id", c_uint32), ("kind", c_int), ("reduction", c_int), ("flags", c_uint),
+                ("members", ctypes.POINTER(CAddress)), ("member_count", c_size_t)]
+
+
+class CContextState(ctypes.Structure):
+    _fields_ = [("route", c_int), ("first_route", c_int), ("reroutes", c_uint32),
+                ("planes", c_uint32), ("culprit", c_int), ("corrected", c_uint64)]
+
+
+class CStar(ctypes.Structure):
+    _fields_ = [("payload", c_uint64 * 2), ("context", c_uint32), ("member", c_uint16),
+                ("type", c_uint8)]
+
+
 _P = c_void_p
 # The result, and then the arguments.
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
@@ -69,6 +84,8 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "group_culprit": (c_int, _P),
     "group_alloc": (c_int, _P, c_size_t, _P),
     "group_prefer": (c_int, _P, c_int),
+    "group_algorithm": (c_int, _P),
+    "group_fallback": (c_char_p, _P),
     "element_size": (c_size_t, c_int, c_int),
     "barrier": (c_int, _P, c_int),
     "broadcast": (c_int, _P, _P, c_size_t, c_int, c_int),
@@ -77,6 +94,17 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "reduce_scatter": (c_int, _P, _P, _P, c_size_t, c_int, c_int, c_int),
     "allgather": (c_int, _P, _P, _P, c_size_t, c_int),
     "alltoall": (c_int, _P, _P, _P, c_size_t, c_int),
+
+    "context_open": (c_int, _P, c_uint16),
+    "context_address": (CAddress, _P),
+    "context_join": (c_int, _P, _P, c_int),
+    "context_wait": (c_int, _P, c_int),
+    "context_flush": (c_int, _P, c_int),
+    "context_state": (CContextState, _P),
+    "context_close": (None, _P),
+    "route_text": (c_char_p, c_int),
+    "star_send": (c_int, _P, _P, c_size_t, c_int),
+    "star_recv": (c_int, _P, _P, c_size_t, c_int),
 }
 
 

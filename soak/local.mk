@@ -5,6 +5,7 @@ soak_workload_workload_SOURCES = \
 	soak/workload/main.c \
 	soak/workload/memory.c \
 	soak/workload/messages.c \
+	soak/workload/stars.c soak/workload/stars.h \
 	soak/workload/workload.c soak/workload/workload.h
 soak_workload_workload_LDADD = libttp.la $(ISAL_LIBS)
 

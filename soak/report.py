@@ -24,6 +24,7 @@ def show(result: dict[str, Any]) -> None:
           f"{result['seconds']} s: {_counts(result['faults'])}")
     for pod, work in result["pods"].items():
         print(f"{pod:<11}{_counts(work)}")
+    print(f"switches   {result['sums-in-switches']:,} of the ranks' sums")
     print(f"refused    {_counts(result['kept-out'])}, from outside a pod")
     print(f"errors     {result['excused-errors']:,} that a fault explains")
     print(f"frames     {_counts(result['frames'])}")

@@ -16,6 +16,7 @@ from .messages import Messages
 from .pods import Pods
 from .processes import Processes
 from .recovery import Recovery
+from .stars import Stars
 from .verdict import Verdict
 
 __all__ = ["FORMAT", "Damaged", "check"]
@@ -25,7 +26,7 @@ def check(directory: Path) -> dict[str, Any]:
     verdict = Verdict()
     pods = Pods(verdict)
     judges = [judge(verdict, pods) for judge in (
-        Effort, Messages, Memory, Allreduce, Errors, Recovery, Processes)]
+        Effort, Messages, Memory, Allreduce, Stars, Errors, Recovery, Processes)]
     replay(directory, [pods, *judges])
     result: dict[str, Any] = {}
     for judge in judges:

@@ -3,6 +3,7 @@
 import collections
 from typing import Any
 
+from .journals import Application
 from .pods import Judge, Pods
 from .verdict import SECOND, Verdict
 
@@ -15,7 +16,10 @@ FAULTS = [
 FRAMES = ("replayed", "damaged", "encrypted")
 PODS = 3
 # For each second of the run: about a tenth of what an idle machine does.
-WORK_IN_A_POD = {"messages": 20, "atomics": 20, "writes-and-reads": 4, "all-reduces": 1}
+WORK_IN_A_POD = {"messages": 20, "atomics": 20, "writes-and-reads": 4, "all-reduces": 1,
+                 "star-messages": 2}
+# In all pods together, since an encrypted one has none.
+SUMS_IN_SWITCHES = 1
 KEPT_OUT = {"messages": 20, "memory": 20}
 
 
@@ -23,6 +27,7 @@ class Effort(Judge):
     def __init__(self, verdict: Verdict, pods: Pods) -> None:
         super().__init__(verdict, pods)
         self._seed = self._planned = self._storms = 0
+        self._switched = 0
         self._finished_at: int | None = None
         self._faults: collections.Counter[str] = collections.Counter()
         self._frames = dict.fromkeys(FRAMES, 0)
@@ -45,6 +50,9 @@ class Effort(Judge):
         for counter, value in zip(FRAMES, map(int, values), strict=True):
             self._frames[counter] += value - self._counters.get((node, counter), 0)
             self._counters[node, counter] = value
+
+    def on_switched(self, time: int, app: Application, group: int, number: int) -> None:
+        self._switched += 1
 
     def on_finish(self, time: int) -> None:
         self._finished_at = time
@@ -70,9 +78,11 @@ class Effort(Judge):
         for pod, work in pods.items():
             for what, rate in WORK_IN_A_POD.items():
                 self._demand(f"{what} in the pod {pod}", work[what], rate * seconds)
+        self._demand("sums in the switches", self._switched, max(SUMS_IN_SWITCHES * seconds, 1))
         for role, rate in KEPT_OUT.items():
             self._demand(f"tries of {role} at other pods", self.verdict.kept_out[role],
                          rate * seconds)
         return {"seed": self._seed, "seconds": seconds, "storms": self._storms,
                 "faults": dict(sorted(self._faults.items())), "pods": pods,
+                "sums-in-switches": self._switched,
                 "kept-out": dict(self.verdict.kept_out), "frames": self._frames}

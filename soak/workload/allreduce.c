@@ -1,5 +1,8 @@
-/* One rank of a group that sums random vectors, and forms again after every error. */
-#include "soak/workload/workload.h"
+/*
+ * One rank of a group that sums random vectors, in the switches and on the hosts by turns, and
+ * passes STAR messages between the sums. It forms again after every error.
+ */
+#include "soak/workload/stars.h"
 #include "ttp_collectives.h"
 
 /* The same in every pod: only the pods keep the groups apart. */
@@ -24,16 +27,17 @@ static uint64_t fingerprint(const uint64_t *vector, size_t count)
 	return total;
 }
 
-static int reduce_until_error(struct workload *w, struct ttp_group *group, uint64_t name,
+static int reduce_until_error(struct workload *w, struct ttp_group *group, struct stars *stars,
 			      uint64_t *vector)
 {
-	uint64_t shared_random = name;
+	uint64_t name = stars->name, shared_random = name;
 
 	for (uint64_t call = 0;; call++) {
 		size_t count = 1 + workload_size(&shared_random, COUNT_BITS);
 		uint64_t *result = random_next(&w->random) % 2 ? vector : sums;
 		uint64_t began = clock_now();
 
+		ttp_group_prefer(group, call % 3 ? TTP_ALGORITHM_NETWORK : TTP_ALGORITHM_AUTO);
 		workload_fill(&w->random, vector, count * sizeof(*vector));
 		JOURNAL("offer", name, call, (uint64_t)w->ranks, fingerprint(vector, count));
 		int error = ttp_allreduce(group, vector, result, count, TTP_INT64, TTP_SUM,
@@ -42,6 +46,11 @@ static int reduce_until_error(struct workload *w, struct ttp_group *group, uint6
 		if (error)
 			return error;
 		JOURNAL("reduced", 0, 0, began, name, call, fingerprint(result, count));
+		if (ttp_group_algorithm(group) == TTP_ALGORITHM_NETWORK)
+			JOURNAL("switched", name, call);
+		error = stars_tick(stars, w);
+		if (error)
+			return error;
 		workload_sleep(TICK);
 	}
 }
@@ -50,6 +59,7 @@ void allreduce_run(struct workload *w)
 {
 	for (;;) {
 		struct ttp_group *group;
+		struct stars stars = { 0 };
 		uint64_t name = workload_unique();
 		void *vector = plain_vector;
 		int error = ttp_group_join(&group, GROUP_NAME, w->rank, w->ranks, JOIN_LIMIT_MS);
@@ -60,8 +70,11 @@ void allreduce_run(struct workload *w)
 		if (!error && w->rank % 2)
 			error = ttp_group_alloc(group, VECTOR_BYTES, &vector);
 		if (!error)
-			error = reduce_until_error(w, group, name, vector);
+			error = stars_join(&stars, group, name);
+		if (!error)
+			error = reduce_until_error(w, group, &stars, vector);
 		workload_failed(0, 0, error);
+		ttp_context_close(stars.context);
 		ttp_group_leave(group);
 		workload_sleep(PAUSE_AFTER_ERROR);
 	}

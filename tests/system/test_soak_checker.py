@@ -67,6 +67,7 @@ class Run:
             self.add(None, node, peer, channel)
             self.write(f"memory-{node}", "echoed", peer, channel, self.time, 5, 5)
             self.reduce(3, (node, peer))
+            self.stars([0], node, peer)
         self.census()
 
     def messages(self, taken, flushed=3, sender=1, receiver=2, channel=0, digest=77):
@@ -96,6 +97,14 @@ class Run:
             self.write(f"allreduce-{node}", "offer", group, 0, ranks, offer)
         for node in nodes:
             self.write(f"allreduce-{node}", "reduced", 0, 0, began, group, 0, total)
+            self.write(f"allreduce-{node}", "switched", group, 0)
+
+    def stars(self, taken, root=1, receiver=2):
+        """Sends three STAR messages, of which those in `taken` arrive."""
+        stream = next(self.names)
+        self.write(f"allreduce-{root}", "stars", stream, 3)
+        for number in taken:
+            self.write(f"allreduce-{receiver}", "star", stream, number)
 
     def storm(self, kind, node, errors=(), **settling):
         self.note("storm")
@@ -183,6 +192,12 @@ CASES = {
     "a sum lacks a rank": ("altered", lambda run: run.reduce(3, ranks=3)),
     "a group crosses": ("crossed", lambda run: run.reduce(3, (1, 3))),
 
+    "STAR messages arrive": (None, lambda run: run.stars([0, 1, 2])),
+    "a STAR message is missing": ("lost", lambda run: run.stars([0, 2])),
+    "a STAR message comes twice": ("duplicated", lambda run: run.stars([0, 1, 1, 2])),
+    "a STAR message was never sent": ("altered", lambda run: run.stars([0, 1, 2, 3])),
+    "a STAR message crosses": ("crossed", lambda run: run.stars([0], receiver=3)),
+
     "a kill is felt": (None, lambda run: run.storm(
         "kill-endpoint", 2, [("messages-1", 2), ("memory-2", 0), ("allreduce-1", 0)])),
     "in another pod": ("disturbed", lambda run: run.storm("kill-endpoint", 2, [("messages-3", 4)])),
@@ -208,7 +223,7 @@ def test_a_clean_run_passes_and_is_counted(tmp_path):
     result = Run().check(tmp_path)
     assert result["passed"] and result["violations"] == {}
     assert result["pods"]["green"] == {"messages": 48, "atomics": 144, "writes-and-reads": 48,
-                                       "all-reduces": 48}
+                                       "all-reduces": 48, "star-messages": 48}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -249,6 +264,10 @@ def test_a_run_that_proves_too_little_fails(tmp_path):
     assert "faults of the kind kill-allreduce: 0" in complaints(Run(FAULTS[:-1]))
     assert "messages in the pod red: 12" in complaints(Run(rounds=1))
     assert "has no end" in complaints(Run(), finish=False)
+    on_hosts = Run()
+    for lines in on_hosts.journals.values():
+        lines[:] = [line for line in lines if "switched" not in line]
+    assert "sums in the switches: 0" in complaints(on_hosts)
     untouched = Run()
     untouched.journals["conductor"].pop()
     assert "damaged frames: 0" in complaints(untouched)

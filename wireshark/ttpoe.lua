@@ -157,6 +157,8 @@ local field = register(ttpoe, "ttpoe.", {
 })
 
 local hello_types = { "link", "announce", "link probe", "probe", "hint", "notice", "challenge" }
+local TYPE_TEST = 10
+hello_types[TYPE_TEST] = "link test"
 local hello_field = register(hello, "ttphello.", {
 	{ "version", "uint8", "Version", DEC },
 	{ "type", "uint8", "Type", DEC, hello_types },
@@ -175,6 +177,14 @@ local hello_field = register(hello, "ttphello.", {
 	{ "colour", "uint8", "Colour", DEC, nil, 0x03 },
 	{ "full", "bool", "Full size", 8, nil, 0x40 },
 	{ "sequence", "uint16", "Sequence", DEC },
+	{ "training", "bool", "Part of a training", 8, nil, 0x02 },
+	{ "test", "uint32", "Test", HEX },
+	{ "test.second", "bool", "From the second end", 8, nil, 0x02 },
+	{ "test.sequence", "uint32", "Sequence", DEC },
+	{ "words", "uint16", "STAR words", DEC },
+	{ "word.payload", "bytes", "First payload" },
+	{ "word.context", "uint32", "First context", DEC },
+	{ "word.type", "uint8", "First type", DEC, nil, 0xf8 },
 	{ "receipt", "bool", "Has a receipt", 16, nil, 0x0001 },
 	{ "trained", "bool", "Training has arrived", 16, nil, 0x0002 },
 	{ "inquiring", "bool", "Inquiring", 16, nil, 0x0004 },
@@ -612,12 +622,36 @@ local function read_mesh_message(tvb, tree)
 	return string.format("Mesh %s from %d", hello_types[tvb(5, 1):uint()], tvb(8, 3):uint())
 end
 
+local STAR_SIZE = 25
+
+-- The words of a frame are all of one pattern, so the first stands for them.
+local function read_words(tvb, at, tree)
+	local count = math.floor((tvb(6, 2):uint() - CRC_SIZE - STAMP_SIZE - at) / STAR_SIZE)
+	if count > 0 then
+		local words = tree:add(hello_field.words, tvb(at, count * STAR_SIZE), count)
+		words:add(hello_field["word.payload"], tvb(at, 16))
+		words:add(hello_field["word.context"], tvb(at + 16, 4))
+		words:add(hello_field["word.type"], tvb(at + 20, 1))
+	end
+end
+
+local function read_link_test(tvb, tree)
+	for _, row in ipairs({ { "type", 5, 1 }, { "length", 6, 2 }, { "test.second", 8, 1 },
+		{ "test", 12, 4 }, { "test.sequence", 16, 4 } }) do
+		tree:add(hello_field[row[1]], tvb(row[2], row[3]))
+	end
+	read_words(tvb, 20, tree)
+	return string.format("Link test %.0f, %d bytes", tvb(16, 4):uint(), tvb(6, 2):uint())
+end
+
 local function read_link_probe(tvb, tree)
 	tree:add(hello_field.type, tvb(5, 1))
 	tree:add(hello_field.length, tvb(6, 2))
 	tree:add(hello_field.colour, tvb(9, 1))
 	tree:add(hello_field.full, tvb(9, 1))
+	tree:add(hello_field.training, tvb(8, 1))
 	tree:add(hello_field.sequence, tvb(10, 2))
+	read_words(tvb, 12, tree)
 	return string.format("Link probe %d, %d bytes", tvb(10, 2):uint(), tvb(6, 2):uint())
 end
 
@@ -651,6 +685,11 @@ function hello.dissector(tvb, pinfo, root)
 		or not crc_matches(tvb:raw(0, covered), tvb(covered, CRC_SIZE)) then
 		tree:add_proto_expert_info(bad_hello)
 		pinfo.cols.info = "Malformed"
+		return tvb:len()
+	end
+	if kind == TYPE_TEST then
+		pinfo.cols.info = read_link_test(tvb, tree)
+		read_flagged_stamp(tvb, 8, covered, tree)
 		return tvb:len()
 	end
 	if kind == 3 or is_mesh then

@@ -82,8 +82,8 @@ static enum color color_of(const char *verdict)
 		return COLOR_GOOD;
 	if (!strcmp(verdict, "bad"))
 		return COLOR_BAD;
-	return strcmp(verdict, "marginal") && strcmp(verdict, "inconclusive") ? COLOR_NONE
-									      : COLOR_WARNING;
+	return !strcmp(verdict, "marginal") || !strcmp(verdict, "inconclusive") ? COLOR_WARNING
+										: COLOR_NONE;
 }
 
 static int print_figures(struct json_object *const ways[2])

@@ -134,7 +134,7 @@ void test_report(struct job *job)
 	output_string(job->output, "verdict", test_verdict_name(test->verdict));
 	output_string(job->output, "partner", test->partner);
 	events_add(job->manager, test->verdict == TEST_GOOD ? EVENT_INFO : EVENT_WARNING,
-		   "link-test", test->link, "%s (tested by %s)", job->message,
+		   "link-test", test->link, "%s; tested by %s", job->message,
 		   restconf_user(job->call));
 	if (!test->measured)
 		return;

@@ -83,6 +83,8 @@ static bool await_both(struct link_test *test)
 			job_say(&test->job, "link %s could not be tested, because of %s: %s",
 				test->link, end->node,
 				end->request.pending ? "it does not answer" : end->request.error);
+			if (strstr(end->request.error, "unknown method"))
+				job_say(&test->job, "upgrade its ttpd");
 			return give_up(test, TEST_INCONCLUSIVE);
 		}
 	}

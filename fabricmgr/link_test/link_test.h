@@ -48,7 +48,7 @@ void link_test_run(struct manager *manager, struct restconf_call *call,
 struct link_test *link_test_of(struct job *job);
 
 /* ends.c. `partner` may be NULL. Returns 0 or a negative errno. */
-int test_find_ends(struct link_test *test, const char *link, const char *partner,
+int test_find_ends(struct link_test *test, const char *name, const char *partner,
 		   struct fabric_error *error);
 /* Returns whether there is one. */
 bool test_change_partner(struct link_test *test);

@@ -9,3 +9,5 @@ fabricmgr_fabricmgr_SOURCES += \
 check_PROGRAMS += tests/unit/test_error_rates
 TESTS += tests/unit/test_error_rates
 tests_unit_test_error_rates_LDADD = libroute.a libcommon.a $(CMOCKA_LIBS) $(JSON_LIBS) -lm
+
+EXTRA_DIST += docs/link-test.md

@@ -1,6 +1,8 @@
 #include "tests/fuzz/codecs.h"
 
 #include "ttpd/link/lldp.h"
+#include "ttpd/link/test_frame.h"
+#include "ttpd/link/test_words.h"
 #include "ttpd/mesh/message.h"
 #include "ttpd/port/envelope.h"
 #include "ttpd/port/tagger.h"
@@ -56,6 +58,27 @@ static void check_message(const uint8_t *bytes, size_t length)
 	require(message_encode(&message, second, 0) == length && !memcmp(first, second, length));
 }
 
+/* The words are read whatever the CRC says, and those of our own encoder have no fault. */
+static void check_test_frame(const uint8_t *bytes, uint32_t length)
+{
+	static uint8_t again[NIC_FRAME_MAX];
+	struct star_tally found = { 0 }, own = { 0 };
+	struct test_frame first, second;
+
+	if (length < TEST_FRAME_MIN || !frame_is_link_test(ETHERTYPE_HELLO, bytes))
+		return;
+	test_words_check(bytes, length, TEST_FRAME_WORDS, &found);
+	require((found.corrected + found.uncorrectable) * STAR_BYTES <= length);
+	if (!test_frame_decode(&first, bytes, length))
+		return;
+	test_frame_encode(&first, again);
+	require(test_frame_decode(&second, again, first.length));
+	require(second.test == first.test && second.sequence == first.sequence &&
+		second.second == first.second);
+	test_words_check(again, first.length, TEST_FRAME_WORDS, &own);
+	require(!own.corrected && !own.uncorrectable);
+}
+
 void check_frame(const uint8_t *frame, uint32_t length, uint16_t vlan)
 {
 	static uint8_t again[NIC_FRAME_MAX + FRAME_MIN];
@@ -66,6 +89,7 @@ void check_frame(const uint8_t *frame, uint32_t length, uint16_t vlan)
 	require(first.packet > frame && first.packet + first.length <= frame + length);
 	check_hello(first.packet, first.length);
 	check_message(first.packet, first.length);
+	check_test_frame(first.packet, first.length);
 	if (first.kind == ENVELOPE_HELLO)
 		return;
 	memcpy(again + envelope_size(&first), first.packet, first.length);

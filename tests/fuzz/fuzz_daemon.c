@@ -236,6 +236,12 @@ static void sow_messages(void)
 		       "'report-only':true}}}}}",
 		"{'type':'request','id':1,'method':'port-reset','params':{'ports':['p0']}}",
 		"{'type':'request','id':1,'method':'pod-reset','params':{'pod':'x'}}",
+		"{'type':'request','id':1,'method':'test-open','params':{'port':'p0','test':7,"
+		"'second':true,'partner':{'id':1,'index':2}}}",
+		"{'type':'request','id':1,'method':'test-send','params':{'port':'p0','test':7,"
+		"'size':1500,'rate':9,'frames':9,'ms':9}}",
+		"{'type':'request','id':1,'method':'test-read','params':{'port':'p0','test':7}}",
+		"{'type':'request','id':1,'method':'test-close','params':{'port':'p0','test':7}}",
 		"{'type':'standby'}\n{'type':'elected'}\n{'type':'error','message':'m'}",
 	};
 

@@ -285,6 +285,7 @@ static void sow_operations(void)
 		{ "trace", "'from':'g1','to':'g2'" },
 		{ "link-drain", "'link':'l1','force':true" },
 		{ "link-reset", "'link':'l1'" },
+		{ "link-test", "'link':'l4','partner':'l5'" },
 		{ "node-drain", "'node':'s1'" },
 		{ "node-restore", "'node':'s1'" },
 	};
@@ -305,6 +306,38 @@ static void sow_operations(void)
 	seed_call("PATCH " DATA "/node=g1", HTTP_DATA_JSON,
 		  "{'ttp-fabric:node':[{'name':'g1','address':'10.0.0.1','description':'d'}]}");
 	SEED(STEP_RESTART);
+	seed_end();
+}
+
+#define COUNTS                                                                           \
+	"'sent':90,'intact':87,'damaged':3,'corrected-words':2,'uncorrectable-words':1," \
+	"'nic':{'missed':1,'fcs-errors':2,'fec-corrected':3,'fec-uncorrectable':4}"
+
+/* Both ends answer test-open, test-send, test-read and test-close; then they report a training. */
+static void sow_link_test(void)
+{
+	char reply[512];
+
+	seed_nodes();
+	seed_call(OPERATION "link-test", HTTP_DATA_JSON,
+		  "{'ttp-fabric:input':{'link':'l1','frames':90,'duration-ms':9,'rate-mbps':5,"
+		  "'wanted-ber':'0.0001'}}");
+	for (unsigned id = 1; id <= 4; id++) {
+		snprintf(reply, sizeof(reply),
+			 "{'type':'reply','id':%u,'result':{'carrier':true,'mtu':1500,'rate':9,"
+			 "'sending':false,'interrupted':false,'us':9,'traffic':1,'arrived':90,"
+			 "'ring-drops':1,'uncounted':1,'all-frames':99," COUNTS "}}",
+			 id);
+		seed_message(0, reply);
+		seed_message(1, reply);
+		seed_wait(200 * MSEC);
+	}
+	seed_end();
+	seed_nodes();
+	seed_message(0, "{'type':'state','ports':{'p0':{'state':'up','training':{'passed':true,"
+			"'size':1500,'expected':95," COUNTS "}}}}");
+	seed_message(1, "{'type':'state','ports':{'p1':{'state':'up','training':{" COUNTS "}}}}");
+	seed_call("GET /restconf/data/ttp-fabric:state/link=l1", NULL, "");
 	seed_end();
 }
 
@@ -347,6 +380,7 @@ static void sow(void)
 {
 	sow_messages();
 	sow_operations();
+	sow_link_test();
 	sow_records();
 }
 

@@ -109,6 +109,8 @@ def test_roles(api, proof):
     for verb in "drain", "restore", "reset":
         scheduler.invoke(f"link-{verb}", 403, link="l1")
         scheduler.invoke(f"node-{verb}", 403, node="gpu1")
+    for client in reader, scheduler:
+        client.invoke("link-test", 403, link="l1")
     admin.invoke("link-restore", link="l1")
 
     admin("PUT", FABRIC + "/mtu", {"ttp-fabric:mtu": 2000}, 201)

@@ -95,6 +95,7 @@ def test_link_health(net, make_lab):
     capture = lab["gpu1"].start("ttpcli", "capture", "p0", path)
     wait_for(lambda: path.exists() and path.stat().st_size, "the capture to start")
     lab["gpu1"].cli("ping", "gpu2", "--count", 1)
+    lab.cli("link", "test", "l1", "--frames", 3)
     lab.fault("l2", "cut")
     lab.fault("l1", "loss", "10%", "--from", "sw1")
     wait_for(lambda: "fault" in lab["gpu1"].stats()["ports"][0]["rx"], "the fault", timeout=30)
@@ -103,9 +104,11 @@ def test_link_health(net, make_lab):
     capture.send_signal(signal.SIGINT)
     capture.wait(10)
     rows = dissect(path, "ttpoe.colour", *(f"ttphello.{name}" for name in (
-        "malformed type detour fault trace.source option".split())))
+        "malformed type detour fault trace.source option test.sequence word.type".split())))
     assert not values(rows, "ttphello.malformed") and not values(rows, "ttphello.option")
-    assert values(rows, "ttphello.type") == {"1", "3"} and values(rows, "ttpoe.colour")
+    assert values(rows, "ttphello.type") == {"1", "3", "10"} and values(rows, "ttpoe.colour")
+    assert values(rows, "ttphello.test.sequence") == {"1", "2", "3"}
+    assert values(rows, "ttphello.word.type") == {"31"}
     assert "2" in values(rows, "ttphello.detour") and values(rows, "ttphello.fault") == {"0", "1"}
     assert values(rows, "ttphello.trace.source") == {"0"}
 

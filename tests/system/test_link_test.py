@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from harness import Fabric, Lab, star_fabric, wait_for
+from harness.manager import Manager, StandIn
 from repair_tools import Transfer, blamed, port
 
 FRAMES = 2000
@@ -160,9 +161,43 @@ def test_what_cannot_be_tested_is_refused_with_the_reason(lab):
         assert reason in lab.cli("link", "test", *words, status=status).stderr
 
 
+class Hardware(StandIn):
+    """A node whose NIC has counters, as no veth does. All its test's frames arrive."""
+
+    nic = {"fcs-errors": 0, "fec-corrected": 900, "fec-uncorrectable": 0}
+
+    def _answer(self, request):
+        self.send(type="reply", id=request["id"], result={
+            "carrier": True, "mtu": 9000, "rate": 1000, "sent": 50000, "intact": 50000,
+            "us": 1000000, "all-frames": 60000, "nic": self.nic})
+
+
+def test_the_counters_of_a_nic_decide_too(net):
+    manager = Manager(net, star_fabric()).up()
+    ends = [Hardware(manager.dial(), name, {}) for name in ("gpu1", "sw1")]
+    for end in ends:
+        net.on_close(end.close)
+        end.served()
+    assert measure(manager, "l1")["verdict"] == "good"
+    ends[1].nic = {"fcs-errors": 2}
+    assert measure(manager, "l1")["verdict"] == "marginal"
+    ends[1].nic = {"fcs-errors": 40}
+    result = measure(manager, "l1", status=1)
+    assert "the NIC of sw1 counted 40 FCS errors" in result["message"]
+    assert (result["a-to-b"]["verdict"], result["b-to-a"]["verdict"]) == ("bad", "good")
+    assert result["b-to-a"]["fec-corrected"] == 900 and "fec-corrected" not in result["a-to-b"]
+
+
 @pytest.mark.long
 def test_a_second_partner_tells_whose_cable_it_is(lab, fault):
-    lab.cli("link", "drain", "l3")
+    fault("l4", "loss", "1%")
+    result = measure(lab, "l3")
+    assert (result["verdict"], result["partner"]) == ("good", "l5")
+    lab.fault("l4", "clear")
+    lab.cli("link", "reset", "l4")
+    wait_for(lambda: lab.link_states()["l4"] == "up", "l4 to be back")
+
+    lab.cli("link", "drain", "l3", "--force")
     fault("l3", "loss", "5%", "--from", "gpu1")
     result = measure(lab, "l3", status=1)
     assert result["verdict"] == "bad" and "it failed too" in result["message"]

@@ -118,8 +118,8 @@ uint64_t tester_pulse(struct ports *ports, unsigned number, uint64_t now)
 		return tester->next_at;
 
 	/* A spare may have gone into use since the last pulse. */
-	uint64_t interval = SEC / MIN(load->rate, tester_allowance(ports, number, load->length));
-	bool behind = send_pulse(ports, port, interval, now) == PULSE_FRAMES;
+	uint32_t rate = MIN(load->rate, tester_allowance(ports, number, load->length));
+	bool behind = send_pulse(ports, port, SEC / MAX(rate, 1), now) == PULSE_FRAMES;
 
 	return MAX(tester->next_at, behind ? now : now + PULSE_INTERVAL);
 }

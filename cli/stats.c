@@ -84,9 +84,14 @@ static void print_repair(struct json_object *port)
 	const char *name = reply_text(port, "name", "?");
 	const char *spare = reply_text(tx, "replaced-by", NULL),
 		   *rate = reply_text(tx, "slowed-mbps", NULL);
+	const char *obstacle = reply_text(tx, "unprotected-because", NULL);
 
 	if (spare)
 		cli_print("%s: the spare %s sends in its place", name, spare);
+	if (json_object_get_boolean(json_object_object_get(tx, "protected")))
+		cli_print("%s: protected, so it sends in flits", name);
+	if (obstacle)
+		cli_print("%s: not protected, since %s", name, obstacle);
 	if (rate)
 		cli_print("%s: slowed to %s Mb/s", name, rate);
 }

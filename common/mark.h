@@ -1,8 +1,9 @@
 /*
  * The mark by which a link counts its frames, as docs/link-protocol.md has it. BPF includes this.
  *
- * The sender paints extended frames and link probes in the colour of its epoch, and the receiver
- * counts each colour. Once a colour has rested, the two counts differ by exactly what was lost.
+ * The sender paints extended frames, flit frames and link probes in the colour of its epoch, and
+ * the receiver counts each colour. Once a colour has rested, the two counts differ by exactly what
+ * was lost.
  */
 #pragma once
 
@@ -15,6 +16,7 @@
 #define HELLO_OFFSET_TYPE 5
 
 #define HELLO_TYPE_PROBE 3
+#define HELLO_TYPE_FLITS 8
 #define HELLO_TYPE_TEST	 10
 
 #define MARK_SET     0x80
@@ -38,6 +40,11 @@ static inline int frame_is_link_test(unsigned ethertype, const __u8 *body)
 	return ethertype == ETHERTYPE_HELLO && body[HELLO_OFFSET_TYPE] == HELLO_TYPE_TEST;
 }
 
+static inline int frame_has_flits(unsigned ethertype, const __u8 *body)
+{
+	return ethertype == ETHERTYPE_HELLO && body[HELLO_OFFSET_TYPE] == HELLO_TYPE_FLITS;
+}
+
 static inline int frame_is_extended(unsigned ethertype, const __u8 *body)
 {
 	return ethertype == ETHERTYPE_TTP && body[FRAME_FLAGS - FRAME_TYPE] & FRAME_FLAG_EXTENDED;
@@ -46,7 +53,8 @@ static inline int frame_is_extended(unsigned ethertype, const __u8 *body)
 /* 0 for a frame that has none. */
 static inline unsigned frame_mark(unsigned ethertype, const __u8 *body)
 {
-	int has_place = frame_is_extended(ethertype, body) || frame_is_link_probe(ethertype, body);
+	int has_place = frame_is_extended(ethertype, body) ||
+			frame_is_link_probe(ethertype, body) || frame_has_flits(ethertype, body);
 
 	return has_place && body[MARK_OFFSET] & MARK_SET ? body[MARK_OFFSET] : 0;
 }

@@ -62,10 +62,12 @@ static void read_direction(struct direction_report *report, struct json_object *
 	report->slowed_mbps = read_figure(object, "slowed-mbps", UINT32_MAX, error);
 	report->avoided = json_get_bool(object, "avoided", false, error);
 	report->cured = json_get_bool(object, "cured", false, error);
+	report->is_protected = json_get_bool(object, "protected", false, error);
 	report->since_ms = json_get_uint(object, "since-ms", 0, REPORT_TIME_MAX, 0, error);
 	READ_TEXT(report->fault, object, "fault");
 	READ_TEXT(report->evidence, object, "evidence");
 	READ_TEXT(report->replaced_by, object, "replaced-by");
+	READ_TEXT(report->unprotected_because, object, "unprotected-because");
 }
 
 static void read_health(struct port_report *report, struct json_object *row,

@@ -36,10 +36,11 @@ const char *link_state_name(enum link_state state);
 struct direction_report {
 	int32_t loss_ppm, corrupt_ppm; /* -1 if unmeasured */
 	uint32_t slowed_mbps;
-	bool avoided, cured;
+	bool avoided, cured, is_protected;
 	uint64_t since_ms;
 	char fault[REPORT_FAULT_MAX], evidence[REPORT_EVIDENCE_MAX];
 	char replaced_by[FABRIC_NAME_MAX + 1];
+	char unprotected_because[64];
 };
 
 enum nic_figure {

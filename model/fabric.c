@@ -335,6 +335,22 @@ static int resolve_end(struct fabric *fabric, struct fabric_port *port, struct f
 	return 0;
 }
 
+static int check_protection(const struct fabric_link *link, struct fabric_error *error)
+{
+	for (const struct fabric_port *end = link->ends; end < link->ends + 2; end++) {
+		if (!link->protect || end->node->managed)
+			continue;
+		snprintf(error->path, sizeof(error->path),
+			 "/ttp-fabric:fabric/link[name='%s']/protect", link->name);
+		return fabric_fail(
+			error,
+			"link %s cannot be protected: that takes a ttpd at both ends, and "
+			"%s is unmanaged; leave \"protect\" out",
+			link->name, end->node_name);
+	}
+	return 0;
+}
+
 static int resolve_link(struct fabric *fabric, struct fabric_link *link, struct fabric_error *error)
 {
 	struct fabric_port *a = &link->ends[0], *b = &link->ends[1];
@@ -352,7 +368,7 @@ static int resolve_link(struct fabric *fabric, struct fabric_link *link, struct 
 		return fabric_fail(at_port(error, b->vlan ? b : a, "vlan"),
 				   "the ends of link %s differ in their VLAN; give both the same",
 				   link->name);
-	return 0;
+	return check_protection(link, error);
 }
 
 static int compare_ports(const void *left, const void *right)

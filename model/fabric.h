@@ -68,6 +68,7 @@ struct fabric_link {
 	uint32_t rate_mbps;	    /* 0 if not given */
 	bool spare;
 	bool high_priority;
+	bool protect;
 };
 
 /* The leaves of the same names in the container "health". */
@@ -75,7 +76,7 @@ struct fabric_health {
 	uint32_t loss_ppm, corrupt_ppm, clean_s;
 	uint32_t flap_penalty, flap_out, flap_back, half_life_s;
 	uint32_t max_removed;
-	bool report_only;
+	bool report_only, auto_protect;
 };
 
 struct fabric_security {

@@ -217,6 +217,7 @@ static void fill_link(struct fabric_link *link, const struct lyd_node *entry)
 	link->rate_mbps = model_uint(entry, "rate-mbps");
 	link->spare = model_bool(entry, "spare");
 	link->high_priority = model_bool(entry, "high-priority");
+	link->protect = model_bool(entry, "protect");
 	for (int side = 0; side < 2; side++) {
 		const struct lyd_node *end = model_child(entry, side ? "b" : "a");
 		struct fabric_port *port = &link->ends[side];
@@ -240,6 +241,7 @@ static void fill_health(struct fabric_health *health, const struct lyd_node *con
 	health->half_life_s = model_uint(container, "half-life-s");
 	health->max_removed = model_uint(container, "max-removed");
 	health->report_only = model_bool(container, "report-only");
+	health->auto_protect = model_bool(container, "auto-protect");
 }
 
 static void fill_security(struct fabric_security *security, const struct lyd_node *container)

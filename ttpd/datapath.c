@@ -3,6 +3,8 @@
 #include "common/prefetch.h"
 #include "ttpd/crew/meeting.h"
 #include "ttpd/crew/post.h"
+#include "ttpd/packing.h"
+#include "ttpd/port/protection.h"
 #include "ttpd/port/repair.h"
 #include "ttpd/switch/requeue.h"
 #include "ttpd/switch/switch.h"
@@ -339,9 +341,12 @@ static inline bool input(struct datapath *datapath, unsigned in, const struct ni
 
 	if (unlikely(port->capture))
 		capture_frame(port->capture, frame->data, frame->length);
-	if (unlikely(verdict == PORT_ACCEPT && envelope.kind == ENVELOPE_HELLO) &&
-	    repair_hear_probe(&datapath->ports, port, &envelope))
-		return false;
+	if (unlikely(verdict == PORT_ACCEPT && envelope.kind == ENVELOPE_HELLO)) {
+		if (protection_wants(&envelope))
+			return protection_hear(&datapath->ports, in, &envelope, datapath->now);
+		if (repair_hear_probe(&datapath->ports, port, &envelope))
+			return false;
+	}
 	port->counters[PORT_RX_FRAMES]++;
 	port->counters[PORT_RX_BYTES] += frame->length;
 	if (unlikely(verdict == PORT_ACCEPT && scout_wants(&envelope))) {
@@ -442,6 +447,8 @@ bool datapath_turn(struct datapath *datapath, uint64_t now)
 	bool busy = unlikely(datapath->desk) && desk_begin_turn(datapath->desk);
 
 	busy |= in_turn(datapath, receive);
+	if (unlikely(datapath->ports.protecting))
+		busy |= packing_receive(datapath);
 	if (unlikely(now >= datapath->scout.deadline))
 		scout_run(datapath);
 	if (unlikely(datapath->ports.stale || now >= datapath->ports.next_tick))
@@ -452,6 +459,8 @@ bool datapath_turn(struct datapath *datapath, uint64_t now)
 		busy |= endpoint_run(datapath->endpoint, now);
 	if (datapath->hub)
 		busy |= hub_run(datapath->hub, now);
+	if (unlikely(datapath->ports.protecting))
+		busy |= packing_send(datapath);
 	busy |= in_turn(datapath, flush);
 	if (datapath->shortcuts.sets)
 		shortcuts_end_turn(&datapath->shortcuts, &datapath->ports, now);
@@ -469,6 +478,8 @@ uint64_t datapath_deadline(const struct datapath *datapath)
 		return 0;
 	if (datapath->hub)
 		deadline = MIN(deadline, hub_deadline(datapath->hub));
+	if (unlikely(ports->protecting))
+		deadline = MIN(deadline, packing_deadline(datapath));
 	for_each_bit(number, ports->open) {
 		uint64_t due = port_deadline(&ports->port[number], datapath->now);
 

@@ -155,6 +155,7 @@ static void read_health(struct health_policy *policy, struct json_object *self,
 	policy->flap_back = get_setting(health, "flap-back", 1, policy->flap_back, error);
 	policy->half_life_s = get_setting(health, "half-life-s", 1, policy->half_life_s, error);
 	policy->report_only = json_get_bool(health, "report-only", false, error);
+	policy->auto_protect = json_get_bool(health, "auto-protect", true, error);
 }
 
 /* One that a later manager has made up is ignored, as unknown members are. */
@@ -280,6 +281,7 @@ static void read_port(struct builder *builder, const char *name, struct json_obj
 	get_name(plan->link.port, neighbour, "port", error);
 	plan->to_switch = get_is_switch(neighbour, error);
 	plan->checks_source = json_get(row, "sources", json_type_array, error) || !plan->to_switch;
+	plan->protect = json_get_bool(row, "protect", false, error);
 	plan->orders = (struct orders){ get_order(row, "tx", error), get_order(row, "rx", error),
 					json_get_bool(row, "drain", false, error) };
 	if (json_get_bool(row, "high-priority", false, error))

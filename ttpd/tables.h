@@ -32,6 +32,7 @@ struct port_plan {
 	struct link_plan link;
 	struct orders orders;
 	bool to_switch;
+	bool protect;
 	bool checks_source; /* only sources with this port in `enters_by` belong here */
 	uint64_t bundle;    /* the ports to the same neighbour, this one among them */
 	uint64_t network;   /* the same for an unmanaged network; 0 if the port is on none */

@@ -32,6 +32,16 @@ static void loss_cell(struct table *table, struct json_object *direction)
 			 "%s", link_share(direction, damages ? "corrupt-ppm" : "loss-ppm").text);
 }
 
+static const char *protection_note(struct json_object *link)
+{
+	bool there = is_true(member_of(link, "a-to-b"), "protected");
+	bool back = is_true(member_of(link, "b-to-a"), "protected");
+
+	if (there && back)
+		return "protected";
+	return there ? "protected A>B" : back ? "protected B>A" : "";
+}
+
 static int print_links(struct json_object *links)
 {
 	struct table *table =
@@ -39,8 +49,10 @@ static int print_links(struct json_object *links)
 
 	json_for_each(link, links) {
 		const char *state = reply_text(link, "state", "?");
-		const char *note =
-			reply_text(link, "warning", is_true(link, "spare") ? "spare" : "");
+		const char *protection = protection_note(link);
+		const char *note = reply_text(
+			link, "reason",
+			reply_text(link, "warning", is_true(link, "spare") ? "spare" : ""));
 
 		table_cell(table, "%s", name_of(link));
 		table_cell_color(table, link_color(state), "%s", state);
@@ -48,9 +60,9 @@ static int print_links(struct json_object *links)
 		end_cell(table, member_of(link, "b"));
 		loss_cell(table, member_of(link, "a-to-b"));
 		loss_cell(table, member_of(link, "b-to-a"));
-		table_cell_color(table, is_true(link, "alarm") ? COLOR_BAD : COLOR_NONE, "%s%s",
-				 is_true(link, "alarm") ? "ALARM: " : "",
-				 reply_text(link, "reason", note));
+		table_cell_color(table, is_true(link, "alarm") ? COLOR_BAD : COLOR_NONE, "%s%s%s%s",
+				 is_true(link, "alarm") ? "ALARM: " : "", note,
+				 *note && *protection ? "; " : "", protection);
 	}
 	if (!reply_length(links))
 		cli_note("there are no links; see 'ttpcli link add' and 'ttpcli topo'");
@@ -105,6 +117,8 @@ static int plan_add(const struct cli *cli, char **argv, struct json_object *fabr
 		json_set_bool(link, "spare", true);
 	if (cli_flag(cli, "high-priority"))
 		json_set_bool(link, "high-priority", true);
+	if (cli_flag(cli, "protect"))
+		json_set_bool(link, "protect", true);
 
 	int status = set_end(cli, json_set_object(link, "a"), fabric, argv[1]);
 
@@ -137,16 +151,48 @@ static int link_remove(struct cli *cli, UNUSED int argc, char **argv)
 	return edits_run(cli, argv, plan_remove);
 }
 
+static int plan_protect(const struct cli *cli, char **argv, struct json_object *fabric,
+			struct edits *edits)
+{
+	static const char *const choices[] = { "off", "on", NULL };
+	unsigned on;
+
+	if (cli_choice(cli, "the second argument", argv[1], choices, &on))
+		return CLI_USAGE;
+
+	struct json_object *names = names_expand((char *[]){ argv[0], NULL });
+	int status = names ? CLI_OK : CLI_FAILED;
+
+	json_for_each(name, names) {
+		struct json_object *link = json_object_new_object();
+
+		if (!status &&
+		    !find_entry(member_of(fabric, "link"), "link", json_object_get_string(name)))
+			status = CLI_FAILED;
+		json_set_string(link, "name", json_object_get_string(name));
+		json_set_bool(link, "protect", on);
+		edits_merge(edits, "link", link, on ? "protect on" : "protect off");
+	}
+	json_object_put(names);
+	return status;
+}
+
+static int link_protect(struct cli *cli, UNUSED int argc, char **argv)
+{
+	return edits_run(cli, argv, plan_protect);
+}
+
 static const struct command_option add_options[] = {
 	{ "spare", NULL, "Use it only in place of a failed link between the same nodes" },
 	{ "high-priority", NULL, "Set it aside for the high-priority virtual channels" },
+	{ "protect", NULL, "Repair its losses hop by hop; see 'link protect'" },
 	{ "rate", "RATE", "The link's speed, such as 100gbit" },
 	{ "vlan", "ID", "Tag its frames at both ends" },
 	TIMEOUT_OPTION,
 	{ 0 },
 };
 
-static const struct command_option remove_options[] = { TIMEOUT_OPTION, { 0 } };
+static const struct command_option change_options[] = { TIMEOUT_OPTION, { 0 } };
 
 static const struct command commands[] = {
 	{ .words = "link list",
@@ -163,7 +209,13 @@ static const struct command commands[] = {
 	  .args = "LINK...",
 	  .run = link_remove,
 	  .help = "Remove links from the configuration",
-	  .options = remove_options,
+	  .options = change_options,
+	  .flags = MANAGER_COMMAND },
+	{ .words = "link protect",
+	  .args = "LINK on|off",
+	  .run = link_protect,
+	  .help = "Have a link's two ends replay what it loses, so that no endpoint sees that",
+	  .options = change_options,
 	  .flags = MANAGER_COMMAND },
 };
 REGISTER_COMMANDS(commands)

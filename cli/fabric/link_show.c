@@ -85,6 +85,8 @@ static void print_direction(struct table *table, struct json_object *direction,
 		add_figure(&figures, "loss ", link_share(direction, "loss-ppm").text, "");
 	if (member_of(direction, "corrupt-ppm"))
 		add_figure(&figures, "damaged ", link_share(direction, "corrupt-ppm").text, "");
+	add_figure(&figures, "", is_true(direction, "protected") ? "protected" : NULL, "");
+	add_member(&figures, "not protected: ", direction, "unprotected-because", "");
 	add_member(&figures, "slowed to ", direction, "slowed-mbps", " Mb/s");
 	add_member(&figures, "replaced by ", direction, "replaced-by", "");
 	if (member_of(direction, "since"))
@@ -186,6 +188,7 @@ static int print_link(struct json_object *link)
 	add_figure(&roles, "", is_true(link, "spare") ? "spare" : NULL, "");
 	add_figure(&roles, "", is_true(link, "high-priority") ? "high-priority channels" : NULL,
 		   "");
+	add_figure(&roles, "", is_true(link, "protect") ? "always protected" : NULL, "");
 	print_figures(table, "use", &roles);
 	print_direction(table, member_of(link, "a-to-b"), a, b);
 	print_training(table, member_of(member_of(link, "training"), "a-to-b"));

@@ -123,8 +123,8 @@ int outcome_report(const struct cli *cli, struct json_object *outcome, bool dry_
 	return status;
 }
 
-static struct json_object *add_edit(struct edits *edits, const char *operation, const char *kind,
-				    const char *name)
+static struct json_object *add_edit(struct edits *edits, const char *operation, const char *action,
+				    const char *kind, const char *name)
 {
 	struct json_object *edit = json_append_object(edits->patch);
 	struct json_object *change = json_append_object(edits->changes);
@@ -136,24 +136,36 @@ static struct json_object *add_edit(struct edits *edits, const char *operation, 
 	snprintf(text, sizeof(text), "/%s=%s", kind, key ? key : "");
 	json_set_string(edit, "target", text);
 	curl_free(key);
-	json_set_string(change, "action", strcmp(operation, "remove") ? operation : "delete");
+	json_set_string(change, "action", action);
 	json_set_string(change, "kind", kind);
 	json_set_string(change, "name", name);
 	return edit;
 }
 
-void edits_create(struct edits *edits, const char *kind, struct json_object *entry)
+static void set_value(struct json_object *edit, const char *kind, struct json_object *entry)
 {
-	struct json_object *edit = add_edit(edits, "create", kind, name_of(entry));
 	char list[64];
 
 	snprintf(list, sizeof(list), "ttp-fabric:%s", kind);
 	json_object_array_add(json_set_array(json_set_object(edit, "value"), list), entry);
 }
 
+void edits_create(struct edits *edits, const char *kind, struct json_object *entry)
+{
+	set_value(add_edit(edits, "create", "create", kind, name_of(entry)), kind, entry);
+}
+
+void edits_merge(struct edits *edits, const char *kind, struct json_object *entry,
+		 const char *detail)
+{
+	set_value(add_edit(edits, "merge", "modify", kind, name_of(entry)), kind, entry);
+	json_set_string(json_object_array_get_idx(edits->changes, reply_length(edits->changes) - 1),
+			"detail", detail);
+}
+
 void edits_delete(struct edits *edits, const char *kind, const char *name)
 {
-	add_edit(edits, "remove", kind, name);
+	add_edit(edits, "remove", "delete", kind, name);
 }
 
 /* One try. Returns the exit status; after CLI_FAILED with HTTP_STALE nothing was reported. */

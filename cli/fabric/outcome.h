@@ -13,8 +13,10 @@ struct edits {
 	struct json_object *patch, *changes;
 };
 
-/* `kind` is "node" or "link". The first takes `entry`. */
+/* `kind` is "node" or "link". The first two take `entry`; `detail` says what it changes. */
 void edits_create(struct edits *edits, const char *kind, struct json_object *entry);
+void edits_merge(struct edits *edits, const char *kind, struct json_object *entry,
+		 const char *detail);
 void edits_delete(struct edits *edits, const char *kind, const char *name);
 
 /* Fills in the edits, given the running configuration. Returns the exit status. */

@@ -48,6 +48,9 @@ static void describe_direction(const struct manager *manager, const struct fabri
 	if (*fault)
 		output_string(container, "evidence",
 			      *known->fault ? known->evidence : seen.evidence);
+	if (seen.is_protected)
+		output_bool(container, "protected", true);
+	output_string(container, "unprotected-because", seen.unprotected_because);
 	if (seen.slowed_mbps)
 		output_uint(container, "slowed-mbps", seen.slowed_mbps);
 	output_string(container, "replaced-by", spare ? spare->name : NULL);
@@ -67,6 +70,8 @@ void describe_link_health(const struct manager *manager, const struct fabric_lin
 
 	if (link->high_priority)
 		output_bool(entry, "high-priority", true);
+	if (link->protect)
+		output_bool(entry, "protect", true);
 	for (int side = 0; side < 2; side++) {
 		const struct port_report *report = link_end_report(manager, &link->ends[side]);
 

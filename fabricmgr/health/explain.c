@@ -171,7 +171,7 @@ static void say_where_traffic_went(const struct manager *manager, const struct f
 static void say_why_it_stays(const struct manager *manager, const struct fabric_port *sender,
 			     enum verdict verdict, char *text)
 {
-	uint32_t slowed = health_measured(manager, sender).slowed_mbps;
+	struct direction_report seen = health_measured(manager, sender);
 
 	if (verdict == VERDICT_LAST_PATH)
 		append(text, " stays in use, as the last path within a pod");
@@ -184,8 +184,10 @@ static void say_why_it_stays(const struct manager *manager, const struct fabric_
 		append(text, " stays in use, as only the switches themselves can avoid it");
 	else
 		append(text, " is still in use");
-	if (slowed)
-		append(text, ", slowed to %u Mb/s", slowed);
+	if (seen.is_protected)
+		append(text, ", protected by link retry");
+	if (seen.slowed_mbps)
+		append(text, ", slowed to %u Mb/s", seen.slowed_mbps);
 }
 
 static void say_direction(const struct manager *manager, const struct fabric_port *sender,

@@ -37,6 +37,8 @@ struct direction_report health_measured(const struct manager *manager,
 	both.corrupt_ppm = MAX(tx->corrupt_ppm, rx->corrupt_ppm);
 	both.avoided = tx->avoided;
 	both.slowed_mbps = tx->slowed_mbps;
+	both.is_protected = tx->is_protected;
+	memcpy(both.unprotected_because, tx->unprotected_because, sizeof(both.unprotected_because));
 	memcpy(both.replaced_by, tx->replaced_by, sizeof(both.replaced_by));
 	return both;
 }

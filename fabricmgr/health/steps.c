@@ -19,6 +19,8 @@ static const struct wording {
 	{ "spare-both-ways", "moved", " to a spare", EVENT_WARNING },
 	{ "removed", "stopped using", ", with no spare to take its place", EVENT_WARNING },
 	{ "kept", "goes on using", "", EVENT_WARNING },
+	{ "protected", "protects", " by link retry", EVENT_INFO },
+	{ "unprotected", "no longer protects", "", EVENT_INFO },
 	{ "slowed", "slowed", "", EVENT_WARNING },
 	{ "slow-cured", "keeps", " slow, which cures it", EVENT_INFO },
 	{ "slow-undone", "put", " back to full speed, as slowing did not help", EVENT_WARNING },

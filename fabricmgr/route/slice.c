@@ -214,6 +214,8 @@ static void put_health(struct writer *w, const struct fabric_health *health)
 	put_uint(w, "flap-back", health->flap_back);
 	put_uint(w, "half-life-s", health->half_life_s);
 	put_bool(w, "report-only", health->report_only);
+	if (!health->auto_protect)
+		put_bool(w, "auto-protect", false);
 	close_with(w, "}");
 }
 
@@ -312,6 +314,8 @@ static void write_port(struct writer *w, const struct fabric_port *port)
 	put_bool(w, "spare", port->link->spare);
 	if (port->link->high_priority)
 		put_bool(w, "high-priority", true);
+	if (port->link->protect)
+		put_bool(w, "protect", true);
 	if (w->plan->orders)
 		put_orders(w, port);
 	open_member(w, "neighbour", "{");

@@ -73,6 +73,11 @@ static void add_faults(struct metrics *metrics, const struct labels *labels,
 		metrics_real(metrics,
 			     METRIC("ttp_link_corruption_ratio", "Frames recently damaged."),
 			     labels, (double)seen.corrupt_ppm / ALL_PPM);
+	if (seen.is_protected || sender->link->protect)
+		metrics_uint(metrics,
+			     METRIC("ttp_link_protected",
+				    "1 while a direction's traffic travels in flits."),
+			     labels, seen.is_protected);
 	if (*fault)
 		metrics_uint(metrics,
 			     METRIC("ttp_link_fault", "1 for what is wrong with a direction."),

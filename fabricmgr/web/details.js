@@ -50,6 +50,10 @@ function describeLink(link, config, state) {
       'To': describeEnd(b, state.b),
       'Speed': link['speed-mbps'] && rate(link['speed-mbps'] * 1e6),
       'Round trip': state['delay-us'] && `${state['delay-us']} µs`,
+      'Protected': [[a, b, 'a-to-b'], [b, a, 'b-to-a']]
+                       .filter(([, , key]) => state[key]?.protected)
+                       .map(([from, to]) => `${from.node.name} → ${to.node.name}`)
+                       .join(', '),
       'Flaps': state.flaps && String(state.flaps),
       'Kept for':
           [link.spare && 'a spare', state['high-priority'] && 'high priority'].filter(Boolean).join(

@@ -5,6 +5,7 @@
 
 #include "tests/fuzz/fabrics.h"
 #include "tests/fuzz/slices.h"
+#include "ttpd/port/protection.h"
 #include "ttpd/slice.h"
 
 #define TURNS_MAX 400
@@ -102,7 +103,7 @@ static const struct nic_backend backend = {
 	.receive = receive, .release = release, .flush = flush, .drops = count_drops, .tally = tally
 };
 
-static void start_node(struct cables *cables, enum cabling cabling, enum guard guard,
+static void start_node(struct cables *cables, enum cabling cabling, enum guard guard, bool protect,
 		       unsigned number)
 {
 	static struct settings settings;
@@ -124,6 +125,8 @@ static void start_node(struct cables *cables, enum cabling cabling, enum guard g
 	if (guard && !settings.standalone)
 		tables->link_keys =
 			(struct keyring){ { { 1, "link" } }, 1, 1, guard == GUARD_STRICT };
+	for_each_bit(port, tables->ports)
+		tables->port[port].protect = protect;
 	datapath_init(node, number + 1);
 	node->now = cables->now;
 	datapath_install(node, tables, NULL);
@@ -144,7 +147,7 @@ void cables_set_carrier(struct cable_end *end, bool carrier)
 	datapath_review(end->node);
 }
 
-struct cables *cables_create(enum cabling cabling, enum guard guard)
+struct cables *cables_create(enum cabling cabling, enum guard guard, bool protect)
 {
 	struct cables *cables = calloc(1, sizeof(*cables));
 
@@ -153,7 +156,7 @@ struct cables *cables_create(enum cabling cabling, enum guard guard)
 	cables->turns_left = TURNS_MAX;
 	cables->carry = cables_put;
 	for (unsigned node = 0; node < CABLE_NODES; node++)
-		start_node(cables, cabling, guard, node);
+		start_node(cables, cabling, guard, protect, node);
 	for (unsigned i = 0; i < CABLE_ENDS; i++) {
 		const struct tables *tables = cables->tables[places[i].node];
 		struct cable_end *end = &cables->ends[i];
@@ -176,6 +179,7 @@ struct cables *cables_create(enum cabling cabling, enum guard guard)
 void cables_destroy(struct cables *cables)
 {
 	for (struct cable_end *end = cables->ends; end < cables->ends + CABLE_ENDS; end++) {
+		protection_close(&end->node->ports.port[end->port]);
 		port_purge(&end->node->ports.port[end->port]);
 		require(end->nic.free_count + end->nic.batched == NIC_BATCH);
 		release(&end->nic);

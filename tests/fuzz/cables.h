@@ -50,7 +50,7 @@ struct cables {
 };
 
 void cables_prepare(void);
-struct cables *cables_create(enum cabling cabling, enum guard guard);
+struct cables *cables_create(enum cabling cabling, enum guard guard, bool protect);
 /* Also checks that no buffer has been lost. */
 void cables_destroy(struct cables *cables);
 void cables_put(struct cable_end *to, const uint8_t *frame, uint32_t length);

@@ -1,6 +1,6 @@
 /*
- * Whole frames on the cables of a small fabric: envelopes, forwarding, hellos, link probes, the
- * mesh's probes and notices. The input changes what the real nodes send, and adds frames of its
+ * Whole frames on the cables of a small fabric: envelopes, forwarding, hellos, link probes, flits,
+ * the mesh's probes and notices. The input changes what the real nodes send, and adds frames of its
  * own. Without the links' key, nothing that it adds may take a link down.
  * Or, with a first byte of LLDP_ALONE, it is what follows LLDP's ethertype.
  */
@@ -14,6 +14,8 @@
 
 #define MOVES_MAX  32
 #define LLDP_ALONE 2
+/* Added to the kind of cabling and guard. */
+#define PROTECTED (CABLING_COUNT * GUARD_COUNT)
 /* Flags of an edit or a frame. The top two bits of a frame's say how often it comes. */
 #define MEND_LENGTH EDIT_OWN
 #define MEND_TAG    0x10
@@ -80,8 +82,8 @@ static void add_frame(struct cable_end *to, struct reader *script)
 static void play(struct edits *edits, struct reader *script)
 {
 	uint8_t kind = read8(script);
-	struct cables *cables =
-		cables_create(kind % CABLING_COUNT, kind / CABLING_COUNT % GUARD_COUNT);
+	struct cables *cables = cables_create(
+		kind % CABLING_COUNT, kind / CABLING_COUNT % GUARD_COUNT, kind / PROTECTED % 2);
 	struct tampering tampering = { edits, NULL, cables->tables[0]->link_keys.strict };
 
 	cables->carry = carry;
@@ -123,7 +125,7 @@ static void run(struct reader *input)
 #define TRAINED	      MOVE_WAIT, 190
 #define MOMENT	      MOVE_WAIT, 120
 
-static void seed_frame(enum cabling cabling, uint8_t end, const struct envelope *envelope,
+static void seed_frame(uint8_t cabling, uint8_t end, const struct envelope *envelope,
 		       const uint8_t *packet, uint32_t length)
 {
 	uint8_t frame[CABLE_FRAME];
@@ -147,6 +149,7 @@ static void sow_traffic(void)
 				     .to_ip = { 4, { 10, 0, 0, 1 } } };
 
 	seed_frame(CABLING_PLAIN, 5, &envelope, open, sizeof(open));
+	seed_frame(CABLING_PLAIN + PROTECTED, 5, &envelope, open, sizeof(open));
 	seed_frame(CABLING_STANDALONE, 6, &envelope, open, sizeof(open));
 	envelope.extended = true;
 	seed_frame(CABLING_PLAIN, 5, &envelope, open, sizeof(open));
@@ -158,6 +161,22 @@ static void sow_traffic(void)
 	seed_frame(CABLING_UDP, 6, &envelope, open, sizeof(open));
 	envelope.from_ip.version = envelope.to_ip.version = 6;
 	seed_frame(CABLING_UDP, 6, &envelope, open, sizeof(open));
+}
+
+/* The true flits of a frame that the switch forwards are changed, behind their header's CRC. */
+static void sow_flits(void)
+{
+	const struct envelope envelope = {
+		.to_mac = mac_of_node(1), .from_mac = mac_of_node(2), .source = 2, .destination = 1
+	};
+	uint8_t frame[CABLE_FRAME] = { 0 };
+
+	SEED(1, 0, 9, EDIT_XOR, EDIT_BESIDE, 0, 40, 0, 1, 2, 0);
+	SEED(GUARD_STRICT * CABLING_COUNT + PROTECTED, TRAINED, AT(0, MOVE_TAMPER),
+	     AT(5, MOVE_FRAME), 0x80);
+	seed_block(frame, envelope_write(&envelope, frame, PACKET_HEADER));
+	SEED(TRAINED);
+	seed_end();
 }
 
 static void sow_lldp(void)
@@ -190,6 +209,7 @@ static void sow(void)
 
 	sow_conversations(CABLING_PLAIN);
 	sow_conversations(guarded);
+	SEED_CONVERSATION(play, guarded + PROTECTED, AT(0, MOVE_TAMPER), TRAINED);
 	for (uint8_t cabling = CABLING_VLAN; cabling < CABLING_COUNT; cabling++)
 		SEED_CONVERSATION(play, cabling, AT(6, MOVE_TAMPER), MOMENT);
 	for (uint8_t end = 0; end < CABLE_ENDS; end += 3) {
@@ -210,6 +230,7 @@ static void sow(void)
 		seed_frame(CABLING_PLAIN, 6, &envelope, bytes, message_encode(&message, bytes, 0));
 	}
 	sow_traffic();
+	sow_flits();
 	sow_lldp();
 }
 

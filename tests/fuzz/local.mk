@@ -19,6 +19,7 @@ FUZZ_TARGETS = \
 	tests/fuzz/fuzz_frames \
 	tests/fuzz/fuzz_manager \
 	tests/fuzz/fuzz_restconf \
+	tests/fuzz/fuzz_retry \
 	tests/fuzz/fuzz_rings \
 	tests/fuzz/fuzz_sessions
 check_PROGRAMS += $(FUZZ_TARGETS)
@@ -36,6 +37,8 @@ tests_fuzz_fuzz_collectives_LDADD = libfuzz.a $(SIM_LIBS) $(CMOCKA_LIBS)
 tests_fuzz_fuzz_extended_LDFLAGS = $(FUZZ_RECYCLE) -Wl,--wrap=schedule_seal
 tests_fuzz_fuzz_extended_LDADD = libfuzz.a $(SIM_LIBS)
 tests_fuzz_fuzz_restconf_LDADD = libfuzz.a librestconf.a libcommon.a $(RESTCONF_LIBS)
+tests_fuzz_fuzz_retry_SOURCES = tests/fuzz/fuzz_retry.c $(RETRY_RIG)
+tests_fuzz_fuzz_retry_LDADD = libfuzz.a $(NODE_TEST_LIBS)
 
 FUZZ_STAGE = tests/sim/memory_rig.c tests/sim/rig.c \
 	tests/fuzz/crew_host.c tests/fuzz/crew_host.h \

@@ -143,7 +143,7 @@ def test_with_defaults(curl):
     assert curl.get(health + "report-all") == {
         "hello-ms": 100, "misses": 3, "loss-ppm": 100, "corrupt-ppm": 100, "clean-s": 60,
         "flap-penalty": 1000, "flap-out": 1600, "flap-back": 1200, "half-life-s": 15,
-        "max-removed": 16, "report-only": False}
+        "max-removed": 16, "report-only": False, "auto-protect": True}
     assert curl.get(health + "report-all-tagged")["@hello-ms"] == {
         "ietf-netconf-with-defaults:default": True}
     tagged = curl("GET", health + "report-all-tagged", Accept=XML).xml.find("{*}hello-ms")

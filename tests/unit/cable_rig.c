@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "ttpd/port/protection.h"
 #include "ttpd/port/repair.h"
 #include "ttpd/port/vetting.h"
 
@@ -14,7 +15,7 @@
 struct rig_nic {
 	struct nic nic;
 	struct mark_counts arrived;
-	uint8_t buffers[NIC_TX_DEPTH][BUFFER_SIZE];
+	uint8_t buffers[NIC_TX_BUFFERS][BUFFER_SIZE];
 };
 
 /* Data is only ever counted, so its marks are all that is kept of it. */
@@ -56,6 +57,8 @@ static void plan_end(struct rig *rig, unsigned side, uint64_t spares)
 				       .spares = spares,
 				       .destinations = &end->peer,
 				       .destination_count = 1 };
+	/* Flits need frames that are real, and `load` is only ever counted. */
+	end->tables.health.auto_protect = false;
 	for_each_bit(port, all) {
 		struct port_plan *plan = &end->tables.port[port];
 
@@ -77,7 +80,7 @@ static struct rig_nic *create_nic(void)
 		abort();
 	made->nic.backend = &backend;
 	made->nic.mtu = MTU;
-	for (unsigned i = 0; i < NIC_TX_DEPTH; i++)
+	for (unsigned i = 0; i < NIC_TX_BUFFERS; i++)
 		nic_give_back(&made->nic, made->buffers[i]);
 	return made;
 }
@@ -116,6 +119,8 @@ void rig_destroy(struct rig *rig)
 	if (!rig)
 		return;
 	for (unsigned port = 0; port < rig->links; port++) {
+		protection_close(&rig->end[0].ports.port[port]);
+		protection_close(&rig->end[1].ports.port[port]);
 		free(rig->end[0].nics[port]);
 		free(rig->end[1].nics[port]);
 	}
@@ -143,6 +148,10 @@ void rig_restart(struct rig *rig, unsigned end)
 	struct ports *ports = &rig->end[end].ports;
 	uint32_t instance = ports->instance + 2;
 
+	for (struct port *port = ports->port; port < ports->port + rig->links; port++) {
+		protection_close(port);
+		port_purge(port);
+	}
 	tagger_close(&ports->tagger);
 	memset(ports, 0, sizeof(*ports));
 	ports->instance = instance;
@@ -187,7 +196,9 @@ static void hear(struct rig *rig, struct ports *ports, unsigned number, struct n
 	struct hello hello;
 
 	envelope_parse(&envelope, frame.data, frame.length, 0);
-	if (!repair_hear_probe(ports, &ports->port[number], &envelope))
+	if (protection_wants(&envelope))
+		protection_hear(ports, number, &envelope, rig->now);
+	else if (!repair_hear_probe(ports, &ports->port[number], &envelope))
 		ports_hear(ports, number, &envelope, &hello, rig->now);
 }
 
@@ -240,6 +251,8 @@ static void carry(struct rig *rig, unsigned side, unsigned port, struct nic_fram
 	if (chance(rig, wire->overflow_ppm))
 		return;
 	far->ports.stale |= link_alive(&far->ports.port[port].link);
+	if (is_data && rig->receive)
+		rig->receive(!side, frame);
 	if (is_data)
 		return;
 	if (chance(rig, wire->corrupt_ppm))
@@ -270,6 +283,20 @@ static void offer_load(struct rig *rig, struct ports *ports)
 	}
 }
 
+static void serve_flits(struct rig *rig, unsigned side)
+{
+	struct ports *ports = &rig->end[side].ports;
+	struct nic_frame frame;
+
+	for_each_bit(number, ports->protecting) {
+		struct port *port = &ports->port[number];
+
+		while (port->retry_receiver && protection_unpack(ports, port, &frame))
+			rig->receive(side, frame);
+		protection_send(ports, (unsigned)number, rig->now);
+	}
+}
+
 static void serve_port(struct rig *rig, unsigned side, unsigned port)
 {
 	struct rig_nic *own = rig->end[side].nics[port];
@@ -296,6 +323,9 @@ void rig_run(struct rig *rig, uint64_t duration)
 			else if (rig->now >= ports->next_pulse)
 				repair_pulse(ports, rig->now);
 			offer_load(rig, ports);
+			if (rig->offer)
+				rig->offer(side);
+			serve_flits(rig, side);
 			for (unsigned port = 0; port < rig->links; port++)
 				serve_port(rig, side, port);
 		}

@@ -33,6 +33,10 @@ struct rig {
 	struct rig_flight *flight;
 	/* Sees each hello and probe as it enters a cable. May be NULL. */
 	void (*tap)(unsigned end, unsigned port, struct nic_frame frame);
+	/* Real traffic, beside `load`: an end's turn to send, and a frame that it gets. The same.
+	 */
+	void (*offer)(unsigned end);
+	void (*receive)(unsigned end, struct nic_frame frame);
 };
 
 /* With an odd seed, the links have a key. */

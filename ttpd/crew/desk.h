@@ -30,6 +30,7 @@ struct office {
 	unsigned meetings CACHE_ALIGNED; /* they nest */
 	uint64_t met_at;
 	bool routes_changed;
+	uint32_t await_allowance[PORTS_MAX]; /* a bit for each worker that has handed it frames */
 
 	/* For each port, and last for the node's cap: until when its rate has been given out. */
 	_Atomic uint64_t paced_until[PORTS_MAX + 1] CACHE_ALIGNED;

@@ -1,6 +1,7 @@
 #include "ttpd/crew/meeting.h"
 
 #include "ttpd/crew/post.h"
+#include "ttpd/port/protection.h"
 #include "ttpd/switch/requeue.h"
 
 /* A port is drained once it has been quiet for much longer than this. */
@@ -60,11 +61,14 @@ void meeting_begin(struct datapath *datapath)
 	}
 }
 
-static void copy_port(struct port *to, const struct port *from)
+static void copy_port(struct port *to, const struct ports *lead, const struct port *from)
 {
 	to->interface = from->interface;
 	to->accepts = from->accepts;
 	to->marks = from->marks;
+	if (from->holds && (!to->holds || protection_has_room(lead, from)))
+		to->allowance = PORT_ALLOWANCE;
+	to->holds = from->holds;
 	to->condition = from->condition;
 	to->health.meter.own.epoch = from->health.meter.own.epoch;
 	to->pacer.byte_time = from->pacer.byte_time;
@@ -91,9 +95,10 @@ static void copy_notices(struct notices *to, const struct notices *from)
 static void copy_findings(struct datapath *to, const struct datapath *lead)
 {
 	for_each_bit(number, lead->ports.tables->ports)
-		copy_port(&to->ports.port[number], &lead->ports.port[number]);
+		copy_port(&to->ports.port[number], &lead->ports, &lead->ports.port[number]);
 	to->ports.outlook = lead->ports.outlook;
 	to->ports.instance = lead->ports.instance;
+	to->ports.protecting = lead->ports.protecting & to->ports.open;
 	to->scout.mesh.ports = lead->scout.mesh.ports;
 	to->scout.herald.notice = lead->scout.herald.notice;
 	to->scout.herald.replies_until = lead->scout.herald.replies_until;

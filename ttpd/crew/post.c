@@ -6,6 +6,8 @@
 enum parcel_kind {
 	PARCEL_DATA,
 	PARCEL_LINK_FRAME,
+	PARCEL_OUTBOUND,
+	PARCEL_ALLOWANCE,
 	PARCEL_ANNOUNCEMENT,
 	PARCEL_REFUSALS,
 	PARCEL_DAMAGE,
@@ -26,8 +28,8 @@ static bool post(struct desk *desk, unsigned to, enum parcel_kind kind, unsigned
 		 const void *bytes, uint32_t length)
 {
 	struct handoff *ring = office_handoff(desk->office, desk->member->number, to);
-	struct parcel *parcel =
-		handoff_add(ring, length, kind == PARCEL_DATA ? HANDOFF_RESERVE : 0);
+	bool is_traffic = kind == PARCEL_DATA || kind == PARCEL_OUTBOUND;
+	struct parcel *parcel = handoff_add(ring, length, is_traffic ? HANDOFF_RESERVE : 0);
 
 	if (unlikely(!parcel))
 		return false;
@@ -108,6 +110,9 @@ static void read_note(struct datapath *datapath, struct parcel *parcel)
 		path_map_announced(&datapath->paths, &announcement->hello, &announcement->way,
 				   datapath->now);
 		break;
+	case PARCEL_ALLOWANCE:
+		ports->port[parcel->port].allowance = PORT_ALLOWANCE;
+		break;
 	case PARCEL_REFUSALS:
 		repair_test_driver(ports, &ports->port[parcel->port], datapath->now);
 		break;
@@ -117,6 +122,27 @@ static void read_note(struct datapath *datapath, struct parcel *parcel)
 	default:
 		scout_suspect(datapath, parcel->port, suspicion->own, &suspicion->to_far_port);
 	}
+}
+
+/* It is queued even if protection has just ended, to keep its place and the port's rate. */
+static bool take_outbound(struct desk *desk, unsigned from, const struct parcel *parcel)
+{
+	struct port *port = &desk->datapath->ports.port[parcel->port];
+
+	desk->office->await_allowance[parcel->port] |= 1U << from;
+	if (!port->nic || !port->nic->free_count || parcel->length > NIC_HEADER + port->nic->mtu) {
+		port->counters[PORT_DROP_LINK_DOWN]++;
+		return false;
+	}
+
+	struct nic_frame frame = { nic_take(port->nic), parcel->length };
+	unsigned allowance = port->allowance;
+
+	memcpy(frame.data, parcel->bytes, frame.length);
+	port_hold(port, frame, desk->datapath->now);
+	/* Its sender has paid for it. */
+	port->allowance = allowance;
+	return true;
 }
 
 static bool open_parcel(struct desk *desk, struct parcel *parcel)
@@ -146,7 +172,9 @@ bool post_collect(struct desk *desk)
 		unsigned count = 0;
 
 		for (; count < NIC_BATCH && (parcel = handoff_next(ring)); count++)
-			busy |= open_parcel(desk, parcel);
+			busy |= unlikely(parcel->kind == PARCEL_OUTBOUND)
+					? take_outbound(desk, from, parcel)
+					: open_parcel(desk, parcel);
 		if (count)
 			handoff_release(ring);
 		busy |= count == NIC_BATCH;
@@ -160,6 +188,30 @@ bool post_pending(const struct desk *desk)
 		if (handoff_pending(office_handoff(desk->office, from, desk->member->number)))
 			return true;
 	return false;
+}
+
+bool post_outbound(struct desk *desk, unsigned number)
+{
+	struct port *port = &desk->datapath->ports.port[number];
+	bool any = port->queues.total;
+
+	while (port->queues.total) {
+		struct nic_frame frame = queues_pop(&port->queues);
+
+		if (!post(desk, LEAD, PARCEL_OUTBOUND, number, frame.data, frame.length))
+			port->counters[PORT_DROP_QUEUE_FULL]++;
+		nic_give_back(port->nic, frame.data);
+	}
+	return any;
+}
+
+void post_allowances(struct desk *desk, unsigned port)
+{
+	uint32_t *awaiting = &desk->office->await_allowance[port];
+
+	for_each_bit(worker, *awaiting)
+		if (post(desk, (unsigned)worker, PARCEL_ALLOWANCE, port, "", 0))
+			*awaiting &= ~(1U << worker);
 }
 
 bool post_announcement(struct desk *desk, const struct hello *hello, const struct way *way)

@@ -1,6 +1,7 @@
 /*
  * What passes between data paths. A frame goes to the worker that owns its sender, a link's own
- * frames go to the lead, and a switch forwards a frame on the worker that has received it.
+ * frames and those for flits go to the lead, and a switch forwards a frame on the worker that has
+ * received it.
  */
 #pragma once
 
@@ -16,6 +17,11 @@ void post_dispatch(struct desk *desk);
 /* Serves a batch from each other worker. Returns whether there was traffic. */
 bool post_collect(struct desk *desk);
 bool post_pending(const struct desk *desk);
+
+/* Hands the lead what waits for a protected port. Returns whether there was any. */
+bool post_outbound(struct desk *desk, unsigned port);
+/* The lead lets those who have done that queue more. */
+void post_allowances(struct desk *desk, unsigned port);
 
 /* Notes. Like the frames that they are about, they may be lost. */
 

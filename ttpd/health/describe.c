@@ -143,6 +143,17 @@ static void add_direction(struct json_object *row, const struct health *health,
 		json_set_bool(row, "cured", true);
 }
 
+static const char *protection_obstacle(const struct health *health)
+{
+	const struct pact *pact = &health->pact;
+
+	if (!pact->wanted || pact->state != PACT_OFF || !health->up)
+		return NULL;
+	if (!pact->heard.present)
+		return "the neighbour's ttpd is too old for it";
+	return pact->failures ? "its flits did not get through; it will be tried again" : NULL;
+}
+
 void describe_health(struct json_object *row, const struct link_status *status, uint64_t epoch_ms)
 {
 	const struct health *health = &status->health;
@@ -167,6 +178,9 @@ void describe_health(struct json_object *row, const struct link_status *status, 
 	if (health->avoided)
 		json_set_bool(tx, "avoided", true);
 	json_set_string(tx, "replaced-by", status->spare);
+	if (pact_sends_flits(&health->pact))
+		json_set_bool(tx, "protected", true);
+	json_set_string(tx, "unprotected-because", protection_obstacle(health));
 	if (health->throttle.rate_mbps)
 		json_set_uint(tx, "slowed-mbps", health->throttle.rate_mbps);
 	if (health->figures.delay_us)
@@ -225,6 +239,8 @@ static struct health_text step_evidence(const struct step *step)
 		return flaps_in_words(step->flaps, step->penalty);
 	if (step->kind == STEP_RETURNED)
 		return say("it passes its probes again");
+	if (step->kind == STEP_UNPROTECTED && !step->evidence.fault)
+		return say("it has no fault any more");
 	if (step->dead)
 		return say("it has gone down");
 	return step->evidence.fault ? in_words(&step->evidence) : say("the manager has ordered it");
@@ -238,6 +254,8 @@ struct json_object *describe_step(const struct step *step, const struct tables *
 		[STEP_SPARE_BOTH_WAYS] = "spare-both-ways",
 		[STEP_REMOVED] = "removed",
 		[STEP_KEPT] = "kept",
+		[STEP_PROTECTED] = "protected",
+		[STEP_UNPROTECTED] = "unprotected",
 		[STEP_SLOWED] = "slowed",
 		[STEP_SLOW_CURED] = "slow-cured",
 		[STEP_SLOW_UNDONE] = "slow-undone",

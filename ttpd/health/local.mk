@@ -42,6 +42,8 @@ tests_unit_test_forged_control_SOURCES = \
 	tests/unit/cable_rig.c tests/unit/cable_rig.h tests/unit/test_forged_control.c
 tests_unit_test_forged_control_LDADD = $(tests_unit_test_health_LDADD)
 
+include ttpd/link/retry/local.mk
+
 check_PROGRAMS += tests/unit/test_link_test
 TESTS += tests/unit/test_link_test
 tests_unit_test_link_test_SOURCES = \

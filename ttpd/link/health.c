@@ -38,6 +38,7 @@ void health_reset(struct health *health, uint64_t now)
 	health->damping = (struct damping){ 0 };
 	health->throttle = (struct throttle){ 0 };
 	health->figures = (struct figures){ 0 };
+	health->pact.rests_until = health->pact.failures = 0;
 	health->failed = false;
 	retrain(health);
 }

@@ -55,6 +55,7 @@ struct health {
 	struct damping damping;
 	struct throttle throttle;
 	enum throttle_news throttle_news; /* the ladder takes it */
+	struct pact pact;
 	struct pulser pulser;
 	uint32_t data_rate, marked_rate; /* frames a second, probes apart */
 	uint32_t probes_in_epoch;
@@ -70,7 +71,7 @@ struct health {
 	/* The ladder's. */
 	enum rung rung, rx_rung;
 	uint64_t stranded_since;
-	bool held_told, dispensable, left, avoided;
+	bool held_told, protection_told, dispensable, left, avoided;
 };
 
 /* Forgets measurements, faults and penalty, and trains again. */
@@ -130,6 +131,15 @@ static inline bool health_is_left(const struct health *health)
 {
 	return health->heard.flags & BULLETIN_LEFT && health->orders.tx != ORDER_KEEP &&
 	       health->orders.rx != ORDER_KEEP;
+}
+
+/* The ladder's wish for a direction that must stay. Flit frames are large, so they cure no MTU. */
+static inline bool health_needs_protection(const struct health *health)
+{
+	enum fault fault = health->verdict.evidence.fault;
+
+	return health->rung == RUNG_KEPT && health->policy->auto_protect &&
+	       (fault == FAULT_LOSS || fault == FAULT_CORRUPTION);
 }
 
 /* A link that cannot pass its training is left to the ladder. */

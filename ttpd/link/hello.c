@@ -37,6 +37,8 @@ uint32_t hello_encode(const struct hello *hello, uint8_t *bytes)
 			  (uint8_t)(hello->detours.count * DETOUR_SIZE));
 		at = detour_list_write(at, &hello->detours);
 	}
+	if (hello->terms.present)
+		at = terms_write(put8(put8(at, HELLO_OPTION_TERMS), TERMS_SIZE), &hello->terms);
 	if (hello->stamped) {
 		at = put8(put8(at, HELLO_OPTION_STAMP), STAMP_SIZE);
 		at = (uint8_t *)memset(at, 0, STAMP_SIZE) + STAMP_SIZE;
@@ -75,6 +77,8 @@ static void read_options(struct hello *hello, struct reader *reader)
 			hello->has_bulletin = bulletin_read(&hello->bulletin, &content);
 		else if (option == HELLO_OPTION_DETOURS)
 			detour_list_read(&hello->detours, &content);
+		else if (option == HELLO_OPTION_TERMS)
+			terms_read(&hello->terms, &content);
 	}
 }
 

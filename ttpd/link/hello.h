@@ -14,6 +14,7 @@
 
 #include "ttpd/link/bulletin.h"
 #include "ttpd/link/freshness.h"
+#include "ttpd/link/retry/pact.h"
 
 #define HELLO_MAGIC	    0x54545048
 #define HELLO_OFFSET_LENGTH 6
@@ -22,7 +23,7 @@
 #define HELLO_NAME_MAX	    64
 #define HELLO_SIZE_MAX                                                                           \
 	(28 + 2 * (2 + HELLO_NAME_MAX) + 2 + BULLETIN_SIZE + 2 + DETOURS_MAX * DETOUR_SIZE + 2 + \
-	 STAMP_SIZE)
+	 TERMS_SIZE + 2 + STAMP_SIZE)
 
 enum hello_type {
 	HELLO_LINK = 1, /* to the far end of the cable */
@@ -42,6 +43,7 @@ enum hello_option {
 	HELLO_OPTION_BULLETIN,
 	HELLO_OPTION_DETOURS,
 	HELLO_OPTION_STAMP, /* only as the last */
+	HELLO_OPTION_TERMS,
 };
 
 struct hello {
@@ -56,6 +58,7 @@ struct hello {
 	bool has_bulletin;
 	struct bulletin bulletin;
 	struct detour_list detours;
+	struct terms terms;
 };
 
 /* Writes up to HELLO_SIZE_MAX bytes, and returns how many. */

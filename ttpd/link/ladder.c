@@ -118,7 +118,7 @@ struct climber {
 	struct health *health;
 	struct steps *steps;
 	uint8_t port, spare;
-	bool replaced, dispensable, speaks;
+	bool replaced, dispensable, speaks, always_protected;
 	uint64_t now;
 };
 
@@ -146,7 +146,6 @@ static struct step *tell(const struct climber *climber, enum step_kind kind, enu
 	return step;
 }
 
-/* A link-level retry would be one more rung here, between the spares and removal. */
 static enum rung find_rung(const struct climber *climber)
 {
 	const struct health *health = climber->health;
@@ -211,6 +210,19 @@ static void tell_of_throttle(const struct climber *climber)
 	health->throttle_news = THROTTLE_NO_NEWS;
 }
 
+/* Where an operator has asked for protection, it is no step of the ladder's. */
+static void tell_of_protection(const struct climber *climber)
+{
+	struct health *health = climber->health;
+	bool needed = health_needs_protection(health) && !climber->always_protected;
+
+	if (needed == health->protection_told || (needed && !pact_sends_flits(&health->pact)))
+		return;
+	health->protection_told = needed;
+	if (!climber->always_protected)
+		tell(climber, needed ? STEP_PROTECTED : STEP_UNPROTECTED, HEADING_OUT);
+}
+
 /* An unmanaged switch takes no steps, so this end tells of those for what comes from there. */
 static void climb_inbound(struct climber climber, const struct usable *inbound)
 {
@@ -251,6 +263,7 @@ static void climb(const struct climber *climber, bool is_spare, bool may_leave)
 
 	if (rung != health->rung)
 		change_rung(climber, rung);
+	tell_of_protection(climber);
 }
 
 void ladder_climb(const struct ladder *ladder, const struct usable *usable,
@@ -271,6 +284,7 @@ void ladder_climb(const struct ladder *ladder, const struct usable *usable,
 			.dispensable = !(needed & bit) || spared ||
 				       ladder->bundle[port] & ~bit & usable_in_use(usable),
 			.speaks = ladder->speaks & bit,
+			.always_protected = ladder->always_protected & bit,
 			.now = now,
 		};
 

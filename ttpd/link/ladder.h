@@ -17,6 +17,8 @@ enum step_kind {
 	STEP_SPARE_BOTH_WAYS,
 	STEP_REMOVED,
 	STEP_KEPT,
+	STEP_PROTECTED,
+	STEP_UNPROTECTED,
 	STEP_SLOWED,
 	STEP_SLOW_CURED,
 	STEP_SLOW_UNDONE,
@@ -49,6 +51,7 @@ struct steps {
 /* A node's ports, as the ladder needs them. The arrays are set for those in `ports`. */
 struct ladder {
 	uint64_t ports, spares, high_priority;
+	uint64_t always_protected;
 	uint64_t doubtful;		 /* silent, or not heard by the neighbour */
 	uint64_t speaks;		 /* this end tells of the steps that both take */
 	uint64_t to_endpoint, unmanaged; /* by their neighbours */

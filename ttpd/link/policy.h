@@ -10,7 +10,7 @@ struct health_policy {
 	uint32_t loss_ppm, corrupt_ppm;
 	uint32_t clean_s; /* 0: a fault stays until it is reset */
 	uint32_t flap_penalty, flap_out, flap_back, half_life_s;
-	bool report_only;
+	bool report_only, auto_protect;
 };
 
 #define HEALTH_POLICY_DEFAULT                          \
@@ -20,7 +20,8 @@ struct health_policy {
 				 .flap_penalty = 1000, \
 				 .flap_out = 1600,     \
 				 .flap_back = 1200,    \
-				 .half_life_s = 15 })
+				 .half_life_s = 15,    \
+				 .auto_protect = true })
 
 enum order {
 	ORDER_NONE,

@@ -16,6 +16,13 @@
 	X(LINK_PROBES_RECEIVED, "link-probes-received")       \
 	X(REROUTED, "frames-rerouted")                        \
 	X(LINK_FAILURES, "link-failures")                     \
+	X(FLIT_FRAMES_SENT, "flit-frames-sent")               \
+	X(FLIT_FRAMES_RECEIVED, "flit-frames-received")       \
+	X(FLITS_SENT, "link-flits-sent")                      \
+	X(FLITS_REPLAYED, "link-flits-replayed")              \
+	X(FLITS_RECEIVED, "link-flits-received")              \
+	X(SALVAGED, "frames-salvaged")                        \
+	X(PROTECTION_FAILURES, "protection-failures")         \
 	X(CONTROL_UNTAGGED, "control-untagged")               \
 	X(CONTROL_UNPROVEN, "control-unproven")               \
 	X(CONTROL_STRANGER, "control-from-stranger")          \
@@ -28,6 +35,9 @@
 	X(DROP_HELLO, "dropped-bad-hello")                    \
 	X(DROP_HELLO_VERSION, "dropped-hello-version")        \
 	X(DROP_LINK_PROBE, "dropped-bad-probe")               \
+	X(DROP_FLIT_FRAME, "dropped-bad-flit-frame")          \
+	X(DROP_FLIT, "dropped-bad-flit")                      \
+	X(DROP_FLIT_STRAY, "dropped-stray-flit")              \
 	X(DROP_CONTROL_KEY, "dropped-control-unknown-key")    \
 	X(DROP_CONTROL_TAG, "dropped-control-bad-tag")        \
 	X(DROP_CONTROL_REPLAYED, "dropped-control-replayed")  \

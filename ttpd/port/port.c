@@ -1,9 +1,29 @@
 #include "ttpd/port/port.h"
 
-/* Nothing wakes us when a full ring has room again. */
-#define RING_RETRY (50 * USEC)
-/* Frames from one port's queues in one turn, so that ports share the node's cap. */
-#define DRAIN_BATCH 64
+static unsigned queue_of(const struct envelope *envelope)
+{
+	return frame_queue(envelope->extended, envelope->packet[PACKET_OPCODE] & PACKET_OPCODE_MASK,
+			   envelope->packet[PACKET_VC]);
+}
+
+void port_hold(struct port *port, struct nic_frame frame, uint64_t now)
+{
+	struct envelope envelope;
+	enum port_counter verdict =
+		envelope_parse(&envelope, frame.data, frame.length, port->plan->vlan);
+
+	if (verdict == PORT_ACCEPT && envelope.kind == ENVELOPE_HELLO) {
+		port_send_plain(port, frame, now);
+		return;
+	}
+	port->allowance -= port->allowance > 0;
+	if (verdict == PORT_ACCEPT && !queues_full(&port->queues, queue_of(&envelope))) {
+		queues_push(&port->queues, queue_of(&envelope), frame);
+		return;
+	}
+	port->counters[verdict == PORT_ACCEPT ? PORT_DROP_QUEUE_FULL : verdict]++;
+	nic_give_back(port->nic, frame.data);
+}
 
 void port_send_copy(struct port *port, struct envelope *envelope, const uint8_t *packet,
 		    uint32_t length, uint64_t now)
@@ -23,9 +43,7 @@ void port_send_copy(struct port *port, struct envelope *envelope, const uint8_t 
 
 bool port_forward(struct port *port, struct envelope *envelope, uint64_t now)
 {
-	unsigned vc = frame_queue(envelope->extended,
-				  envelope->packet[PACKET_OPCODE] & PACKET_OPCODE_MASK,
-				  envelope->packet[PACKET_VC]);
+	unsigned vc = queue_of(envelope);
 
 	if (unlikely(queues_full(&port->queues, vc))) {
 		port->counters[PORT_DROP_QUEUE_FULL]++;
@@ -36,21 +54,36 @@ bool port_forward(struct port *port, struct envelope *envelope, uint64_t now)
 
 	envelope->vlan = port->plan->vlan;
 	frame.length = envelope_forward(envelope, frame.data);
-	if (!port->queues.total && port_has_room(port, now))
-		port_send(port, frame, now);
+	if (!port->queues.total && !port->holds && port_wire_is_free(port, now))
+		port_send_plain(port, frame, now);
 	else
 		queues_push(&port->queues, vc, frame);
 	return true;
 }
 
-bool port_flush(struct port *port, uint64_t now)
+bool port_drain(struct port *port, uint64_t now)
 {
 	unsigned drained = 0;
 
-	for (; drained < DRAIN_BATCH && port->queues.total && port_has_room(port, now); drained++)
-		port_send(port, queues_pop(&port->queues), now);
+	for (; drained < PORT_DRAIN_BATCH && port->queues.total && port_wire_is_free(port, now);
+	     drained++)
+		port_send_plain(port, queues_pop(&port->queues), now);
+	return drained;
+}
+
+bool port_flush(struct port *port, uint64_t now)
+{
+	bool drained = port->queues.total && !port->holds && port_drain(port, now);
+
 	port->stuck = !nic_flush(port->nic);
 	return drained;
+}
+
+uint64_t port_wire_deadline(const struct port *port, uint64_t now)
+{
+	if (port->nic->in_flight >= PORT_DATA_DEPTH)
+		return now + PORT_RING_RETRY;
+	return MAX(pacer_deadline(&port->pacer, now), pacer_deadline(port->node_cap, now));
 }
 
 uint64_t port_deadline(const struct port *port, uint64_t now)
@@ -61,17 +94,13 @@ uint64_t port_deadline(const struct port *port, uint64_t now)
 	if (port->nic->busy_polls || (port->nic->batched && !port->stuck))
 		return 0;
 
-	uint64_t retry = port->stuck ? now + RING_RETRY : NEVER;
+	uint64_t retry = port->stuck ? now + PORT_RING_RETRY : NEVER;
 
+	if (unlikely(port->holds))
+		return port->refused && port_has_room(port, now) ? 0 : retry;
 	if (!port->refused && !port->queues.total)
 		return retry;
-	if (port->nic->in_flight >= PORT_DATA_DEPTH)
-		return now + RING_RETRY;
-
-	uint64_t paced =
-		MAX(pacer_deadline(&port->pacer, now), pacer_deadline(port->node_cap, now));
-
-	return MIN(retry, paced);
+	return MIN(retry, port_wire_deadline(port, now));
 }
 
 void port_purge(struct port *port)

@@ -12,6 +12,12 @@
 
 /* Data leaves this much of the ring to acknowledgements and hellos. */
 #define PORT_DATA_DEPTH (NIC_TX_DEPTH - 64)
+/* Nothing wakes us when a full ring has room again. */
+#define PORT_RING_RETRY (50 * USEC)
+/* Frames from one port's queues in one turn, so that ports share the node's cap. */
+#define PORT_DRAIN_BATCH 64
+/* The frames that a worker's transport may queue for flits, each time that the queues run low. */
+#define PORT_ALLOWANCE 16
 
 /* What the kernel says of the interface. */
 struct port_interface {
@@ -37,6 +43,8 @@ struct port {
 	bool stuck;	  /* the kernel has not taken all that was flushed */
 	bool marks;	  /* the neighbour counts marked frames */
 	bool others_wait; /* other workers had frames for it at the last meeting */
+	bool holds;	  /* all traffic goes through the queues, which protection.c empties */
+	unsigned allowance;
 	struct pacer pacer;
 	struct pacer *node_cap;
 	struct capture *capture;
@@ -48,6 +56,8 @@ struct port {
 	struct findings findings; /* towards an unmanaged switch */
 	struct health health;
 	enum link_condition condition;
+	struct retry_sender *retry_sender; /* NULL unless that direction is protected */
+	struct retry_receiver *retry_receiver;
 	uint64_t data_sent;	 /* frames that are not hellos or probes */
 	uint64_t refusals;	 /* by the driver, as far as they have been looked into */
 	uint64_t driver_test_at; /* the earliest time for the next */
@@ -78,10 +88,25 @@ static inline bool port_has_slot(const struct port *port)
 }
 
 /* The same for data, which waits for the port's rate and the node's. */
-static inline bool port_has_room(const struct port *port, uint64_t now)
+static inline bool port_wire_is_free(const struct port *port, uint64_t now)
 {
 	return port->nic->in_flight < PORT_DATA_DEPTH && pacer_allows(&port->pacer, now) &&
 	       pacer_allows(port->node_cap, now);
+}
+
+/* Whether to give the port more data. */
+static inline bool port_has_room(const struct port *port, uint64_t now)
+{
+	if (unlikely(port->holds))
+		return port->allowance && port->nic->free_count;
+	return port_wire_is_free(port, now);
+}
+
+static inline void port_count_data(struct port *port, uint32_t length)
+{
+	port->data_sent++;
+	port->health.meter.open.data++;
+	port->health.meter.open.data_bytes += length + PACER_FRAME_OVERHEAD;
 }
 
 /* Sends a buffer taken from the port's NIC, with the next flush. */
@@ -95,7 +120,7 @@ static inline void port_transmit(struct port *port, struct nic_frame frame, uint
 }
 
 /* The same for all but link probes: it marks and counts the frame. */
-static inline void port_send(struct port *port, struct nic_frame frame, uint64_t now)
+static inline void port_send_plain(struct port *port, struct nic_frame frame, uint64_t now)
 {
 	uint8_t *body = frame.data + ETHERNET_HEADER + (port->plan->vlan ? VLAN_TAG_SIZE : 0);
 	unsigned ethertype = get16(body - 2);
@@ -105,14 +130,23 @@ static inline void port_send(struct port *port, struct nic_frame frame, uint64_t
 		body[MARK_OFFSET] = port->marks ? meter_mark(meter) : 0;
 		meter->open.frames += port->marks;
 	}
-	if (likely(ethertype != ETHERTYPE_HELLO)) {
-		port->data_sent++;
-		meter->open.data++;
-		meter->open.data_bytes += frame.length + PACER_FRAME_OVERHEAD;
-	}
+	if (likely(ethertype != ETHERTYPE_HELLO))
+		port_count_data(port, frame.length);
 	port->counters[PORT_TX_FRAMES]++;
 	port->counters[PORT_TX_BYTES] += frame.length;
 	port_transmit(port, frame, now);
+}
+
+/* The same through the queues, unless it is one of the link's own. A full one drops it. */
+void port_hold(struct port *port, struct nic_frame frame, uint64_t now);
+
+/* One or the other, as the link is protected or not. */
+static inline void port_send(struct port *port, struct nic_frame frame, uint64_t now)
+{
+	if (unlikely(port->holds))
+		port_hold(port, frame, now);
+	else
+		port_send_plain(port, frame, now);
 }
 
 /* Sends a copy of a small packet at once, or counts it as dropped. Sets the envelope's tag. */
@@ -121,8 +155,12 @@ void port_send_copy(struct port *port, struct envelope *envelope, const uint8_t 
 /* The same for a frame that another port received, but it may queue. False if it was dropped. */
 bool port_forward(struct port *port, struct envelope *envelope, uint64_t now);
 
-/* Sends what may leave the queues, and starts the batch. Returns whether any frame left them. */
+/* Sends what may leave the queues, as plain frames. Returns whether any did. */
+bool port_drain(struct port *port, uint64_t now);
+/* The same unless the port holds them, and starts the batch. */
 bool port_flush(struct port *port, uint64_t now);
+/* When port_wire_is_free() may be true: 0 for now. */
+uint64_t port_wire_deadline(const struct port *port, uint64_t now);
 /* When something that waits for this port may go on: 0 for now, NEVER if nothing waits. */
 uint64_t port_deadline(const struct port *port, uint64_t now);
 /* Drops what is queued. */

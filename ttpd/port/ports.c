@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "ttpd/port/protection.h"
 #include "ttpd/port/repair.h"
 #include "ttpd/port/vetting.h"
 
@@ -92,6 +93,8 @@ void ports_set_nic(struct ports *ports, unsigned number, struct nic *nic)
 	struct port *port = &ports->port[number];
 
 	if (port->nic) {
+		protection_close(port);
+		ports->protecting &= ~port_bit(number);
 		port_purge(port);
 		add_nic_drops(port->nic, port->counters);
 	}
@@ -246,6 +249,7 @@ static void tick(struct ports *ports, uint64_t now)
 
 		link_tick(&port->link, (now - ports->next_tick) / MSEC);
 		health_tick(&port->health, (uint32_t)port->nic->tx_refused, now);
+		protection_tick(ports, port);
 		freshness_tick(&port->freshness, ports->tables->hello_ms);
 		ports->news |= heard != port->link.heard || (claimed && !port->link.claim.life_ms);
 		port->announcer.answers = 0;
@@ -302,6 +306,7 @@ static void speak(struct ports *ports, unsigned number, uint64_t now)
 
 	hello.stamped = vetting_stamps(ports);
 	repair_speak(ports, port, &hello, now);
+	protection_speak(port, &hello);
 	/* From the interface's own MAC, which it has before the node has an id. */
 	if (link_next_hello(&port->link, &hello))
 		send_hello(ports, port, &hello, port->interface.mac, MAC_NEAREST_BRIDGE, now);
@@ -329,6 +334,7 @@ bool ports_review(struct ports *ports, uint64_t now)
 	for_each_bit(number, ports->tables->ports)
 		update_condition(ports, &ports->port[number], now);
 	find_outlook(ports, &outlook, now);
+	protection_review(ports, now);
 
 	bool changed = memcmp(&outlook, &ports->outlook, sizeof(outlook)) != 0;
 

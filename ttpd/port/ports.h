@@ -15,7 +15,8 @@
 struct ports {
 	const struct tables *tables;
 	uint32_t instance;
-	uint64_t open; /* the ports that have a NIC */
+	uint64_t open;	     /* the ports that have a NIC */
+	uint64_t protecting; /* those of them that hold their traffic, or receive flits */
 	struct outlook outlook;
 	struct pacer node_cap;
 	bool stale; /* something has happened that ports_review() must look at */

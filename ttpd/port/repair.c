@@ -1,6 +1,7 @@
 #include "ttpd/port/repair.h"
 
 #include "ttpd/port/detours.h"
+#include "ttpd/port/protection.h"
 #include "ttpd/port/vetting.h"
 
 /* Switches that news of a flush, and a search for corruption, pass at most. */
@@ -30,6 +31,7 @@ static void describe(struct ports *ports, struct ladder *ladder)
 		if (port->condition == LINK_SILENT || port->condition == LINK_UNHEARD)
 			ladder->doubtful |= bit;
 		ladder->unmanaged |= managed ? 0 : bit;
+		ladder->always_protected |= port->plan->protect ? bit : 0;
 		ladder->speaks |= !managed || tables->id < port->plan->link.id ? bit : 0;
 		ladder->to_endpoint |= port->link.neighbour.flags & HELLO_SWITCH ? 0 : bit;
 	}
@@ -170,7 +172,9 @@ void repair_pulse(struct ports *ports, uint64_t now)
 			due = MIN(due, tester_pulse(ports, (unsigned)number, now));
 		if (health->draining && !health->flushed) {
 			health_drain(health, port->data_sent,
-				     port->queues.total || port->stuck || port->others_wait, now);
+				     port->queues.total || port->stuck || port->others_wait ||
+					     !protection_is_idle(port),
+				     now);
 			ports->stale |= health->flushed;
 			due = MIN(due, health->flushed ? now : now + DRAIN_CHECK);
 		}
@@ -222,6 +226,11 @@ void ports_suspect(struct ports *ports, unsigned number, uint32_t source, uint64
 	trace(ports, &ports->port[number], source, TRACE_HOPS, now);
 }
 
+void repair_suspect_cable(struct ports *ports, struct port *port, uint64_t now)
+{
+	trace(ports, port, 0, 1, now);
+}
+
 /* Frames from a source come by the ports that lead to it. */
 static void follow_trace(struct ports *ports, struct port *port, uint64_t now)
 {
@@ -255,6 +264,7 @@ bool repair_hear(struct ports *ports, struct port *port, const struct hello *hel
 	if (hello->has_bulletin)
 		host.rx_overruns += nic_tally(port->nic, &host.tally);
 	news |= link_hear(&port->link, hello);
+	news |= pact_hear(&health->pact, &hello->terms);
 	news |= health_hear(health, &port->link, &host, now);
 	if (!known || !health->measures)
 		return news;

@@ -14,6 +14,9 @@ void repair_pulse(struct ports *ports, uint64_t now);
  */
 void repair_test_driver(struct ports *ports, struct port *port, uint64_t now);
 
+/* As ports_suspect(), for damage that can only be this cable's. */
+void repair_suspect_cable(struct ports *ports, struct port *port, uint64_t now);
+
 /* Adds the bulletin to a hello. Call before link_next_hello(), which it hurries if there is news.
  */
 void repair_speak(struct ports *ports, struct port *port, struct hello *hello, uint64_t now);

@@ -9,7 +9,9 @@ static bool divert(struct ports *ports, unsigned from, unsigned vc, struct nic_f
 	struct envelope envelope;
 	unsigned to;
 
-	return envelope_parse(&envelope, frame.data, frame.length, ports->port[from].plan->vlan) ==
+	/* An endpoint has queues only for flits, and its transport finds other ways. */
+	return ports->tables->is_switch &&
+	       envelope_parse(&envelope, frame.data, frame.length, ports->port[from].plan->vlan) ==
 		       PORT_ACCEPT &&
 	       switch_reroute(ports->tables, &ports->outlook, &envelope, &to) == PORT_ACCEPT &&
 	       to != from && !queues_full(&ports->port[to].queues, vc) &&

@@ -29,6 +29,8 @@ static const char *port_obstacle(const struct port *port)
 		return "it is not in service";
 	if (port->nic->mode != NIC_NATIVE && port->nic->mode != NIC_ZERO_COPY)
 		return "its driver does not run XDP";
+	if (port->holds || port->retry_receiver)
+		return "it is protected";
 	if (port->plan->vlan)
 		return "it is tagged";
 	return port->capture ? "it is being captured" : NULL;

@@ -70,6 +70,20 @@ static int watch(struct claims *claims, int operation, int fd, struct context_cl
 	return epoll_ctl(claims->sockets, operation, fd, &event);
 }
 
+static uint8_t count_planes(const struct tables *tables)
+{
+	uint8_t planes = 0;
+
+	for (uint64_t left = tables->ports & ~tables->spares; left;) {
+		int port = __builtin_ctzll(left);
+		const struct port_plan *plan = &tables->port[port];
+
+		planes += plan->to_switch;
+		left &= ~(plan->bundle | UINT64_C(1) << port);
+	}
+	return planes;
+}
+
 /* The node itself keeps a pod with keys off the switches, without waiting for the manager. */
 static void tell(struct claims *claims, struct context_claim *claim)
 {
@@ -84,6 +98,7 @@ static void tell(struct claims *claims, struct context_claim *claim)
 		offer.first_switch = claim->offer.first_switch;
 		offer.service = claim->offer.service;
 		offer.generation = claim->offer.generation;
+		offer.planes = count_planes(claims->daemon->tables);
 	}
 	if ((encrypts || claim->has_offer) &&
 	    !(claim->has_told && offer_equal(&offer, &claim->told))) {

@@ -142,7 +142,7 @@ def test_a_pod_that_becomes_encrypted_moves_to_the_hosts_and_back(lab, net):
     net.on_close(lab.cli, "pod", "encrypt", "other", "off")
     lab.cli("pod", "encrypt", "other", "on")
     wait_for_latest(ranks, "ran ring: the pod is encrypted")
-    expect_all_to_say(start(lab, [5, 6, 7], "sum", 5), "ran direct: the pod is encrypted")
+    expect_fallback(start(lab, [5, 6, 7], "sum", 5), "ran direct: the pod is encrypted")
     lab.cli("pod", "encrypt", "other", "off")
     wait_for_latest(ranks, IN_SWITCHES)
     stop(ranks)

@@ -111,6 +111,8 @@ static void print_training(struct table *table, struct json_object *training)
 		add_member(&figures, "", training, "corrected-words", " words corrected");
 		add_member(&figures, "", training, "uncorrectable-words", " uncorrectable");
 	}
+	if (!member_of(training, "fcs-errors") && !member_of(training, "fec-corrected"))
+		add_figure(&figures, "", "no NIC counters", "");
 	add_member(&figures, "", training, "fcs-errors", " FCS errors");
 	add_member(&figures, "", training, "fec-uncorrectable",
 		   " blocks that FEC could not correct");

@@ -344,7 +344,8 @@ static void advise_on_faulty(const struct manager *manager, const struct fabric_
 		append(text, "reseat or replace ");
 	}
 	name_cable(manager, link, text);
-	append(text, ", then run 'ttpcli link restore %s'", link->name);
+	append(text, ", then run 'ttpcli link test %s' and 'ttpcli link restore %s'", link->name,
+	       link->name);
 	if (has_verdict(status, VERDICT_LAST_PATH))
 		append(text,
 		       "; unplugging it cuts a pod, so first bring up another path if you can");

@@ -16,6 +16,9 @@
 #define LLDP_ALONE 2
 /* Added to the kind of cabling and guard. */
 #define PROTECTED (CABLING_COUNT * GUARD_COUNT)
+/* Likewise: the cable between ends 0 and 1 is being tested. */
+#define TESTED	    (2 * PROTECTED)
+#define TEST_FRAMES 12
 /* Flags of an edit or a frame. The top two bits of a frame's say how often it comes. */
 #define MEND_LENGTH EDIT_OWN
 #define MEND_TAG    0x10
@@ -79,6 +82,25 @@ static void add_frame(struct cable_end *to, struct reader *script)
 		put_changed(to, memcpy(frame, block.at, length), length, flags);
 }
 
+static struct tester *tester_of(struct cable_end *end)
+{
+	return &end->node->ports.port[end->port].tester;
+}
+
+static void begin_test(struct cables *cables)
+{
+	const struct test_load load = {
+		.length = 200, .rate = 100, .frames = TEST_FRAMES, .until = NEVER
+	};
+
+	for (unsigned side = 0; side < 2; side++) {
+		struct tester *tester = tester_of(&cables->ends[side]);
+
+		tester_open(tester, &(struct test_plan){ .id = 1, .second = side }, cables->now);
+		tester_send(tester, &load, cables->now);
+	}
+}
+
 static void play(struct edits *edits, struct reader *script)
 {
 	uint8_t kind = read8(script);
@@ -88,6 +110,8 @@ static void play(struct edits *edits, struct reader *script)
 
 	cables->carry = carry;
 	cables->context = &tampering;
+	if (kind / TESTED % 2)
+		begin_test(cables);
 	for (unsigned moves = 0; script->left && moves < MOVES_MAX; moves++) {
 		uint8_t code = read8(script);
 		struct cable_end *end = &cables->ends[code / MOVE_COUNT % CABLE_ENDS];
@@ -105,6 +129,9 @@ static void play(struct edits *edits, struct reader *script)
 	for (struct cable_end *end = cables->ends; end < cables->ends + CABLE_ENDS; end++)
 		require(!end->node->ports.port[end->port].counters[PORT_LINK_FAILURES] ||
 			!tampering.harmless);
+	for (unsigned side = 0; side < 2 && tampering.harmless; side++)
+		require(tester_of(&cables->ends[side])->arrivals.intact <=
+			tester_of(&cables->ends[!side])->sent);
 	cables_destroy(cables);
 }
 
@@ -210,6 +237,8 @@ static void sow(void)
 	sow_conversations(CABLING_PLAIN);
 	sow_conversations(guarded);
 	SEED_CONVERSATION(play, guarded + PROTECTED, AT(0, MOVE_TAMPER), TRAINED);
+	SEED_CONVERSATION(play, TESTED, AT(1, MOVE_TAMPER), TRAINED);
+	SEED_CONVERSATION(play, TESTED + guarded, AT(1, MOVE_TAMPER), TRAINED);
 	for (uint8_t cabling = CABLING_VLAN; cabling < CABLING_COUNT; cabling++)
 		SEED_CONVERSATION(play, cabling, AT(6, MOVE_TAMPER), MOMENT);
 	for (uint8_t end = 0; end < CABLE_ENDS; end += 3) {

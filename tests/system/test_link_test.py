@@ -263,3 +263,13 @@ def test_a_test_ends_with_a_cable_a_node_or_the_manager(make_lab):
     lab.revive("manager")
     wait_for(lambda: lab.link_states()["l1"] == "up", "the nodes")
     assert measure(lab, "l1")["verdict"] == "good"
+
+
+@pytest.mark.long
+def test_the_cable_beneath_a_protected_link_is_what_is_tested(make_lab):
+    lab = make_lab(patient(star_fabric(protect=True)))
+    with Transfer(lab):
+        assert measure(lab, "l1")["verdict"] == "good"
+        lab.fault("l1", "loss", "5%", "--from", "gpu1")
+        result = measure(lab, "l1", status=1)
+    assert 50 < result["a-to-b"]["lost-frames"] < 160 and errors(result["b-to-a"]) == (0, 0)

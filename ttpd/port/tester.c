@@ -74,9 +74,9 @@ static void send_frame(struct ports *ports, struct port *port, uint64_t now)
 	test_frame_encode(&frame, body);
 	if (frame.stamped)
 		vetting_stamp(ports, port, body);
-	port_send(port,
-		  (struct nic_frame){ buffer, envelope_write(&envelope, buffer, frame.length) },
-		  now);
+	port_send_plain(
+		port, (struct nic_frame){ buffer, envelope_write(&envelope, buffer, frame.length) },
+		now);
 }
 
 /* A pulse is flushed apart from other frames, so that what the driver refuses of it is known. */

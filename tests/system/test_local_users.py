@@ -187,7 +187,9 @@ def test_memory_that_is_kept_after_closing_stays_in_the_quotas(node):
         sender.close()
         reader.close()
         wait_until_let_go(node)
-        assert usage(node, ALICE) == {"closed-endpoints": 1, "ring-mib": rings}
+        used = usage(node, ALICE)
+        # The last receipts may have raised the credit further.
+        assert used.pop("ring-mib") >= rings and used == {"closed-endpoints": 1}
     wait_for(lambda: not usage(node, ALICE), "the quotas to be given back")
 
 

@@ -69,7 +69,8 @@ def test_a_bystander_goes_on_and_the_daemons_keep_nothing(net, workers, rounds, 
     chance = random.Random(seed)
     # Huge pages would make the pools grow in steps as large as a leak.
     hosts = net.pair("--workers", workers, "--no-huge-pages")
-    before = [holdings(host) for host in hosts]
+    # The first ordinary user makes a daemon open its one inotify descriptor.
+    before = [(descriptors + 1, *rest) for descriptors, *rest in map(holdings, hosts)]
     for host in hosts:
         (host.rundir / "ttpd.sock").chmod(0o666)
     bystanders = start_pair(hosts, ALICE, seed)

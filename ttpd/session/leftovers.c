@@ -142,8 +142,8 @@ static void end_watch(struct watch *watch)
 static void end_all_watches(void)
 {
 	for (unsigned i = 0; i < BUCKETS; i++)
-		while (!list_empty(&buckets[i]))
-			end_watch(list_first(&buckets[i], struct watch, in_bucket));
+		list_for_each(watch, &buckets[i], struct watch, in_bucket)
+			end_watch(watch);
 }
 
 static void take_event(const struct inotify_event *event)

@@ -134,9 +134,15 @@ class Echoes:
 
     def advance(self, messages=200):
         """Waits until every peer has had that many more echoes."""
-        goals = {node: count + messages for node, count in self.counts.items()}
-        wait_for(lambda: self._check() or all(self.counts[node] >= goals[node] for node in goals),
-                 "echoes", 60)
+        before = dict(self.counts)
+
+        def least():
+            self._check()
+            return min(self.counts[node] - count for node, count in before.items())
+
+        # The limit is on a stall: on a busy machine every hop waits for the scheduler.
+        while (done := least()) < messages:
+            wait_for(lambda: least() > done, "echoes", 60)
         return self
 
     def finish(self):

@@ -1,6 +1,8 @@
 /* Picking kernels, and running them in the default floating-point mode. */
 #include "lib/collectives/arithmetic.h"
 
+#include <stdatomic.h>
+
 #include "common/util.h"
 
 /*
@@ -62,9 +64,16 @@ void combine(kernel *function, void *out, const void *a, const void *b, size_t c
 		set_mode(mode);
 }
 
+/* A switch asks for every slot, and in a virtual machine CPUID takes microseconds. */
 const struct kernels *best_kernels(void)
 {
-	const struct kernels *avx2 = avx2_kernels();
+	static const struct kernels *_Atomic known;
+	const struct kernels *best = atomic_load_explicit(&known, memory_order_relaxed);
 
-	return avx2 ? avx2 : &baseline_kernels;
+	if (unlikely(!best)) {
+		best = avx2_kernels();
+		best = best ? best : &baseline_kernels;
+		atomic_store_explicit(&known, best, memory_order_relaxed);
+	}
+	return best;
 }

@@ -35,6 +35,7 @@ struct context_claim {
 	struct context_request request;
 	struct context_offer offer, told;
 	bool has_offer, has_told;
+	bool spent;   /* the program has given the tree on offer up */
 	bool blocked; /* its socket is full */
 };
 
@@ -109,24 +110,8 @@ static void tell(struct claims *claims, struct context_claim *claim)
 	}
 	if (blocked != claim->blocked)
 		watch(claims, EPOLL_CTL_MOD, claim->socket, claim,
-		      blocked ? EPOLLRDHUP | EPOLLOUT : EPOLLRDHUP);
+		      EPOLLIN | EPOLLRDHUP | (blocked ? EPOLLOUT : 0));
 	claim->blocked = blocked;
-}
-
-/* One event at a time, since the next may be about a claim that this one has ended. */
-static void on_ready(evutil_socket_t fd, short what UNUSED, void *claims)
-{
-	struct epoll_event event;
-
-	for (unsigned i = 0; i < EVENTS_PER_TURN && epoll_wait(fd, &event, 1, 0) == 1; i++) {
-		struct context_claim *claim = event.data.ptr;
-
-		if (event.events == EPOLLOUT)
-			tell(claims, claim);
-		/* Room that takes no offer means that the program has stopped reading for good. */
-		if (event.events != EPOLLOUT || claim->blocked)
-			withdraw(claims, claim);
-	}
 }
 
 static struct context_claim *find(struct claims *claims, uint16_t service)
@@ -145,7 +130,47 @@ static struct json_object *row_of(const struct context_claim *claim)
 	claim_print(row, &claim->request);
 	if (claim->has_offer && claim->offer.route == TTP_ROUTE_SWITCHES)
 		offer_print(row, &claim->offer);
+	if (claim->spent)
+		json_set_bool(row, "spent", true);
 	return row;
+}
+
+/* Returns false if the program has sent anything but a generation. */
+static bool listen_to(struct claims *claims, struct context_claim *claim)
+{
+	uint32_t generation;
+
+	if (guest_receive(claim->socket, &generation, sizeof(generation), NULL) !=
+	    sizeof(generation))
+		return false;
+	if (claim->spent || claim->offer.route != TTP_ROUTE_SWITCHES ||
+	    generation != claim->offer.generation)
+		return true;
+	claim->spent = true;
+	context_link_tell(claims->daemon->contexts, "claims", claim->request.service,
+			  row_of(claim));
+	return true;
+}
+
+/* One event at a time, since the next may be about a claim that this one has ended. */
+static void on_ready(evutil_socket_t fd, short what UNUSED, void *claims)
+{
+	struct epoll_event event;
+
+	for (unsigned i = 0; i < EVENTS_PER_TURN && epoll_wait(fd, &event, 1, 0) == 1; i++) {
+		struct context_claim *claim = event.data.ptr;
+		bool lives = !(event.events & ~(EPOLLIN | EPOLLOUT));
+
+		if (lives && event.events & EPOLLIN)
+			lives = listen_to(claims, claim);
+		if (lives && event.events & EPOLLOUT) {
+			tell(claims, claim);
+			/* Room that takes no offer: the program has stopped reading for good. */
+			lives = !claim->blocked;
+		}
+		if (!lives)
+			withdraw(claims, claim);
+	}
 }
 
 static void copy_socket(struct datapath *datapath, void *argument)
@@ -200,7 +225,7 @@ void claims_add(struct claims *claims, int socket, const struct library_request 
 		free_claim(claim);
 		return;
 	}
-	if (watch(claims, EPOLL_CTL_ADD, socket, claim, EPOLLRDHUP) ||
+	if (watch(claims, EPOLL_CTL_ADD, socket, claim, EPOLLIN | EPOLLRDHUP) ||
 	    watch(claims, EPOLL_CTL_ADD, claim->endpoint, claim, EPOLLRDHUP)) {
 		forget(claims, claim);
 		return;
@@ -223,6 +248,7 @@ void claims_take_offers(struct claims *claims, struct json_object *offers, struc
 			return;
 		if (!claim || claim->number != number)
 			continue;
+		claim->spent &= offer_equal(&claim->offer, &offer);
 		claim->offer = offer;
 		claim->has_offer = true;
 		tell(claims, claim);

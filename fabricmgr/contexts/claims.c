@@ -7,6 +7,9 @@
 #include "fabricmgr/events.h"
 
 #define RETRY_AFTER_SHORTAGE SEC
+/* Trees that break again and again are replaced ever later, until one has lasted. */
+#define PAUSE_MIN (250 * MSEC)
+#define PAUSE_MAX (60 * SEC)
 
 const char *context_name(const struct context *context, char text[CONTEXT_NAME_MAX])
 {
@@ -147,6 +150,24 @@ static void adopt(const struct manager *manager, struct claim *claim)
 	audit_soon(manager);
 }
 
+/* A tree is used once, and may have broken for a cause that no link's state shows. */
+static void take_complaint(const struct manager *manager, struct claim *claim,
+			   struct json_object *row, struct json_error *error)
+{
+	struct context *context = claim->context;
+	uint64_t now = clock_now();
+
+	if (!json_get_bool(row, "spent", false, error) || !claim->tree ||
+	    claim->tree->generation != json_need_uint(row, "generation", 1, UINT32_MAX, error))
+		return;
+	context->pause = context->paused_until && now < context->paused_until + PAUSE_MAX
+				 ? CLAMP(2 * context->pause, PAUSE_MIN, PAUSE_MAX)
+				 : 0;
+	context->paused_until = now + context->pause;
+	context->admitted = false;
+	standing_fell(manager, claim->tree, "its members found it broken");
+}
+
 void claim_take(struct manager *manager, struct site *site, const struct fabric_pod *pod,
 		uint16_t service, struct json_object *row, bool fresh, struct json_error *error)
 {
@@ -154,6 +175,10 @@ void claim_take(struct manager *manager, struct site *site, const struct fabric_
 	struct claim *claim;
 
 	HASH_FIND(hh, site->claims, &service, sizeof(service), claim);
+	if (claim && claim->number == json_get_uint(row, "claim", 1, UINT64_MAX, 0, error)) {
+		take_complaint(manager, claim, row, error);
+		return;
+	}
 	if (claim)
 		claim_drop(manager, claim);
 	if (!row)
@@ -189,6 +214,7 @@ void claim_take(struct manager *manager, struct site *site, const struct fabric_
 		free(claim);
 	} else if (claim->has_offer && claim->offer.route == TTP_ROUTE_SWITCHES) {
 		adopt(manager, claim);
+		take_complaint(manager, claim, row, error);
 	} else if (fresh) {
 		context->admitted = false;
 	}
@@ -274,6 +300,13 @@ static void leave_open(const struct manager *manager, struct context *context, c
 	}
 }
 
+static void put_off(const struct manager *manager, struct context *context, const char *why)
+{
+	leave_open(manager, context, why);
+	list_append(&manager->contexts->retrying, &context->in_queue);
+	retry_by(manager, NEVER);
+}
+
 static void fell_trees(const struct manager *manager, struct context *context, const char *why)
 {
 	for (uint32_t i = 0; i < context->count; i++)
@@ -309,8 +342,18 @@ static void build(struct manager *manager, struct context *context, const struct
 	context->why = why;
 }
 
+/* No context is offered a tree that is in doubt. */
+static void check_trees(struct manager *manager, const struct context *context)
+{
+	for (uint32_t i = 0; i < context->count; i++)
+		if (context->claims[i]->tree && list_linked(&context->claims[i]->tree->in_doubt))
+			standing_check(manager, context->claims[i]->tree);
+}
+
 void context_settle(struct manager *manager, struct context *context)
 {
+	check_trees(manager, context);
+
 	const struct fabric_pod *pod = fabric_pod(manager->plan.fabric, context->tenant->name);
 	struct standing *tree = context->claims[0]->tree;
 	bool same_tree = tree, any_tree = false, any_fresh = false;
@@ -334,10 +377,10 @@ void context_settle(struct manager *manager, struct context *context)
 			   "some members have not come, have left, or are on a node that is away");
 	} else if (any_tree && any_fresh) {
 		leave_open(manager, context, "members of its last run have yet to leave");
+	} else if (clock_now() < context->paused_until) {
+		put_off(manager, context, "its trees keep breaking, so the next has to wait");
 	} else if (!admit(manager, context)) {
-		leave_open(manager, context, "the pod has asked for more than requests-per-s");
-		list_append(&manager->contexts->retrying, &context->in_queue);
-		retry_by(manager, NEVER);
+		put_off(manager, context, "the pod has asked for more than requests-per-s");
 	} else {
 		build(manager, context, pod);
 	}

@@ -89,7 +89,7 @@ static void doubt_all(const struct manager *manager)
 		standing_doubt(manager, container_of(at, struct standing, in_all));
 }
 
-/* Trees come first, so that no context is offered one that is broken. */
+/* Trees and contexts take turns, so that a rebuild need not wait until all are checked. */
 static void on_work(UNUSED evutil_socket_t fd, UNUSED short what, void *argument)
 {
 	struct manager *manager = argument;
@@ -100,7 +100,7 @@ static void on_work(UNUSED evutil_socket_t fd, UNUSED short what, void *argument
 		if (!list_empty(&contexts->doubtful))
 			standing_check(manager,
 				       list_first(&contexts->doubtful, struct standing, in_doubt));
-		else
+		if (!list_empty(&contexts->urgent))
 			context_settle(manager,
 				       list_first(&contexts->urgent, struct context, in_queue));
 		if (clock_now() >= end) {
@@ -140,8 +140,7 @@ static void on_calm(UNUSED evutil_socket_t fd, UNUSED short what, void *argument
 	list_for_each(tree, &contexts->planting, struct standing, in_planting)
 		if (now >= tree->deadline)
 			standing_doubt(manager, tree);
-	if (list_empty(&contexts->doubtful))
-		retry(manager, now);
+	retry(manager, now);
 	if (contexts->retry_at != NEVER || !list_empty(&contexts->retrying) ||
 	    !list_empty(&contexts->planting))
 		timer_ensure(contexts->calm, CALM_MS);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "lib/context/claim.h"
 #include "lib/context/context.h"
 
 /* How long the root waits for offers that are pending, or that differ, before it takes the hosts.
@@ -169,6 +170,8 @@ static void decide(struct ttp_context *context)
 		return;
 	if (accord->chosen.route == TTP_ROUTE_SWITCHES)
 		accord->spent = accord->chosen;
+	else if (accord->spent.generation && context->claim >= 0)
+		claim_renew(context->claim, accord->spent.generation);
 	if (!accord->joined)
 		context->state.first_route = accord->chosen.route;
 	accord->base = context->window.have;

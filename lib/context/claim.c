@@ -40,3 +40,8 @@ int claim_read(int claim, struct context_offer *offer)
 	}
 	return found || (length < 0 && errno == EAGAIN) ? found : -ENOTCONN;
 }
+
+void claim_renew(int claim, uint32_t generation)
+{
+	send(claim, &generation, sizeof(generation), MSG_DONTWAIT | MSG_NOSIGNAL);
+}

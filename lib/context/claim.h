@@ -13,3 +13,5 @@
 int claim_open(const struct context_request *request);
 /* Never waits. Returns 1 with the newest offer, 0 if none is new, or -ENOTCONN once it is gone. */
 int claim_read(int claim, struct context_offer *offer);
+/* Says that a tree is of no more use. If it is the one on offer, the manager builds another. */
+void claim_renew(int claim, uint32_t generation);

@@ -13,6 +13,7 @@ from harness.manager import StandIn
 from harness.standby import (SharedManager, Site, cut_off, cut_off_from_etcd, freeze, frozen,
                              killed, wake)
 from node_tools import Transfer, write_config
+from test_trees import join, same_tree
 
 
 class Cluster:
@@ -158,6 +159,22 @@ def test_a_standby_takes_over_and_neither_an_edit_nor_a_frame_is_lost(cluster, f
     assert len(edits.failures) <= 1 and all(" may " in text for text in edits.failures)
     revisions = [entry["revision"] for entry in new.api.call("config-history", limit=1000)["entry"]]
     assert sorted(revisions) == list(range(1, len(revisions) + 1))
+
+
+@pytest.mark.long
+def test_a_standby_takes_a_tree_over(cluster):
+    endpoints, claims = join([cluster.nodes["gpu1"], cluster.nodes["gpu2"]])
+    generation = same_tree(claims)[3]
+    with frozen(cluster.leader):
+        api = cluster.standby.becomes("leader").api
+        wait_for(lambda: [(entry["present"], entry.get("generation"), entry.get("apex"))
+                          for entry in api.state().get("context", [])] == [(2, generation, "sw1")],
+                 "the new leader to know the tree")
+        assert all(claim.is_quiet() for claim in claims)
+        for endpoint in endpoints:
+            endpoint.close()
+        wait_for(lambda: not cluster.nodes["sw1"].stats()["trees"], "the tree to go")
+    cluster.leader.becomes("standby")
 
 
 def test_a_restarted_node_refuses_a_deposed_leader(cluster):

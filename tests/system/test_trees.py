@@ -1,14 +1,19 @@
 """Claims on contexts, from a program's socket through real daemons to the manager and back."""
 
+import ctypes
 import errno
+import functools
+import os
 import select
 import signal
 import socket
 import struct
+import time
+from unittest import mock
 
 import pytest
 from harness import Lab, star_fabric, wait_for
-from harness.library import Endpoint
+from harness.library import Address, Call, Endpoint, _library
 from harness.manager import Api, dial
 from test_local_users import ALICE, BOB, acting_as, usage
 from test_ttpd_manager import SELF, TABLES, StandInManager
@@ -36,6 +41,9 @@ class Claim:
 
     def tree(self):
         return next(offer for offer in iter(self.offer, None) if offer[0] == SWITCHES)
+
+    def renew(self, tree):
+        self.socket.sendall(struct.pack("=I", tree[3]))
 
     def is_quiet(self):
         return not select.select([self.socket], [], [], 0)[0]
@@ -94,6 +102,24 @@ def test_a_tree_moves_off_a_cut_link_and_a_dead_switch(lab):
     wait_for(lambda: planted(lab) == [0, 0], "the tree to go")
 
 
+def test_a_tree_that_its_members_give_up_is_replaced_ever_later(lab):
+    _, claims = join([lab["gpu1"], lab["gpu2"]])
+    trees = [same_tree(claims)]
+    lab.kill("manager")
+    claims[0].renew(trees[0])
+    lab.revive("manager")
+    trees.append(same_tree(claims))
+    claims[1].renew(trees[0])
+    began = time.monotonic()
+    for _ in range(2):
+        claims[0].renew(trees[-1])
+        trees.append(same_tree(claims))
+    assert len(set(trees)) == 4 and time.monotonic() - began > 0.5
+    assert lab.json("context", "list")[0]["generation"] == trees[-1][3]
+    claims[0].socket.send(b"?")
+    assert claims[0].offer() is None
+
+
 def test_a_restarted_manager_keeps_one_tree_and_clears_the_one_that_ended_meanwhile(lab):
     hosts = [lab["gpu1"], lab["gpu2"]]
     _, running = join(hosts)
@@ -127,6 +153,57 @@ def test_encryption_and_a_change_of_pod_take_a_tree_away(lab):
     assert claims[1].offer() is None and claims[0].offer()[0] == BROKEN
     wait_for(lambda: planted(lab) == [0, 0], "the tree to go")
     lab.cli("pod", "add", "train", "gpu2")
+
+
+class Definition(ctypes.Structure):
+    _fields_ = [("id", ctypes.c_uint32), ("kind", ctypes.c_int), ("reduction", ctypes.c_int),
+                ("flags", ctypes.c_uint), ("members", ctypes.POINTER(Address)),
+                ("count", ctypes.c_size_t)]
+
+
+class State(ctypes.Structure):
+    _fields_ = [("route", ctypes.c_int), ("first_route", ctypes.c_int),
+                ("reroutes", ctypes.c_uint32), ("planes", ctypes.c_uint32),
+                ("culprit", ctypes.c_int), ("corrected", ctypes.c_uint64)]
+
+
+@pytest.mark.long
+def test_a_program_returns_to_the_switches_after_a_fault_that_no_manager_saw(lab):
+    ttp, contexts = _library(), [ctypes.c_void_p(), ctypes.c_void_p()]
+    ttp.ttp_context_address.restype, ttp.ttp_context_state.restype = Address, State
+    addresses = (Address * 2)()
+
+    def on_all(call):
+        calls = [Call(functools.partial(call, context)) for context in contexts]
+        assert [call.result(30) for call in calls] == [0, 0]
+
+    def routes_after_a_barrier():
+        on_all(lambda context: ttp.ttp_context_reduce(context, None, None, ctypes.c_size_t(0), 0, 0,
+                                                      ctypes.c_uint64(0), 20_000))
+        return {ttp.ttp_context_state(context).route for context in contexts}
+
+    for rank, context in enumerate(contexts):
+        with mock.patch.dict(os.environ, TTP_RUNDIR=str(lab[f"gpu{rank + 1}"].rundir)):
+            assert ttp.ttp_context_open(ctypes.byref(context), 0) == 0
+            lab.network.on_close(ttp.ttp_context_close, context)
+            addresses[rank] = ttp.ttp_context_address(context)
+    definition = Definition(7, ALLREDUCE, 0, 0, addresses, 2)
+    for rank, context in enumerate(contexts):
+        with mock.patch.dict(os.environ, TTP_RUNDIR=str(lab[f"gpu{rank + 1}"].rundir)):
+            assert ttp.ttp_context_join(context, ctypes.byref(definition), 0) == -errno.EAGAIN
+    on_all(lambda context: ttp.ttp_context_wait(context, 20_000))
+    wait_for(lambda: routes_after_a_barrier() == {SWITCHES}, "the first tree")
+    assert ttp.ttp_context_state(contexts[0]).planes == 2
+    link = "l2" if planted(lab) == [1, 0] else "l4"
+
+    lab.kill("manager")
+    lab.fault(link, "cut")
+    wait_for(lambda: routes_after_a_barrier() == {BROKEN}, "the hosts to take over")
+    lab.fault(link, "clear")
+    wait_for(lambda: all(port["state"] == "up" for name in ("gpu2", "sw1", "sw2")
+                         for port in lab[name].stats()["ports"]), "the link to return")
+    lab.revive("manager")
+    wait_for(lambda: routes_after_a_barrier() == {SWITCHES}, "a new tree")
 
 
 @pytest.fixture

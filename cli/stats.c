@@ -39,6 +39,8 @@ static void print_node(struct json_object *stats)
 			  reply_text(stats, "generation", "0"));
 	cli_print("ttpd %s, applications attached: %s", reply_text(stats, "version", "?"),
 		  reply_text(stats, "applications", "0"));
+	if (reply_number(stats, "trees"))
+		cli_print("trees of contexts: %s", reply_text(stats, "trees", ""));
 	print_encryption(stats);
 }
 

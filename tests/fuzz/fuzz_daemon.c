@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/channel.h"
+#include "common/claims.h"
 #include "common/listen.h"
 #include "common/rundir.h"
 #include "tests/fuzz/fabrics.h"
@@ -17,6 +18,7 @@
 #include "ttpd/usage.h"
 
 #define MOVES_MAX     16
+#define HELD_MAX      3
 #define TWO_WORKERS   0x01
 #define AS_SWITCH     0x02
 #define ONLY_SETTINGS 0x80
@@ -29,6 +31,7 @@ enum move {
 	MOVE_RESTART,
 	MOVE_STORED_SLICE,
 	MOVE_STORED_FAULTS,
+	MOVE_HELD_REQUEST, /* its socket stays open, until HELD_MAX others have come */
 	MOVE_COUNT,
 };
 
@@ -39,6 +42,8 @@ static int listener;
 struct trial {
 	struct daemon daemon;
 	int manager;
+	int held[HELD_MAX];
+	unsigned held_count;
 };
 
 static void prepare(void)
@@ -65,11 +70,14 @@ static void begin(struct trial *trial)
 	http_settle(trial->daemon.events);
 	trial->manager = accept4(listener, NULL, NULL, SOCK_NONBLOCK);
 	require(trial->manager >= 0);
+	trial->held_count = 0;
 }
 
 static void end(struct trial *trial)
 {
 	destroy_parts(&trial->daemon);
+	for (unsigned i = 0; i < MIN(trial->held_count, HELD_MAX); i++)
+		close(trial->held[i]);
 	do
 		close(trial->manager);
 	while ((trial->manager = accept(listener, NULL, NULL)) >= 0);
@@ -91,7 +99,7 @@ static void tell(struct trial *trial, enum move move, struct reader *input)
 	check_json_lines(trial->manager);
 }
 
-static void ask(struct trial *trial, struct reader *input)
+static void ask(struct trial *trial, enum move move, struct reader *input)
 {
 	struct reader request = read_block(input);
 	int fd = http_connect(&control_address, sizeof(control_address));
@@ -100,7 +108,13 @@ static void ask(struct trial *trial, struct reader *input)
 	http_settle(trial->daemon.events);
 	if (request.left && *request.at != LIBRARY_MAGIC[0])
 		check_json_lines(fd);
-	close(fd);
+	if (move == MOVE_REQUEST) {
+		close(fd);
+		return;
+	}
+	if (trial->held_count >= HELD_MAX)
+		close(trial->held[trial->held_count % HELD_MAX]);
+	trial->held[trial->held_count++ % HELD_MAX] = fd;
 }
 
 static void restart(struct trial *trial, enum move move, struct reader *input)
@@ -162,8 +176,8 @@ static bool play(struct reader *input)
 
 		if (move <= MOVE_BYTES)
 			tell(&trial, move, input);
-		else if (move == MOVE_REQUEST)
-			ask(&trial, input);
+		else if (move == MOVE_REQUEST || move == MOVE_HELD_REQUEST)
+			ask(&trial, move, input);
 		else
 			restart(&trial, move, input);
 	}
@@ -281,10 +295,35 @@ static void sow_requests(void)
 	seed_end();
 }
 
+static void sow_contexts(void)
+{
+	const struct context_request claim = { .kind = TTP_CONTEXT_COPY, .size = 2, .service = 8 };
+	struct library_request request = { LIBRARY_MAGIC, LIBRARY_VERSION, LIBRARY_ATTACH,
+					   .service = claim.service };
+
+	seed_slice(FUZZ_FABRIC, "g2");
+	SEED(MOVE_HELD_REQUEST);
+	seed_block(&request, sizeof(request));
+	request.operation = LIBRARY_CLAIM;
+	memcpy(request.name, &claim, sizeof(claim));
+	SEED(MOVE_HELD_REQUEST);
+	seed_block(&request, sizeof(request));
+	seed_message("{'type':'contexts','report':true,'offers':{'8':{'claim':1,'route':'switches',"
+		     "'switch':101,'service':5,'generation':6}}}");
+	seed_message(CHANGE "{'keys':{'pod':{" RING "}}}}");
+	seed_end();
+	seed_slice(FUZZ_FABRIC, "s1");
+	seed_message("{'type':'contexts','trees':{'5':{'generation':6,'context':7,'root':1,"
+		     "'parent':0,'branches':[[1,8],[2,8],[2,9]]},'6':{'branches':[]}}}");
+	seed_message("{'type':'contexts','report':true,'trees':{'5':null}}");
+	seed_end();
+}
+
 static void sow(void)
 {
 	sow_messages();
 	sow_requests();
+	sow_contexts();
 	SEED(TWO_WORKERS, MOVE_STORED_SLICE);
 	seed_json("{'type':'slice','version':1,'generation':1,'base':0,'tables':{'node':{'self':"
 		  "{'id':1,'name':'g2','pod':'x'}}}}");

@@ -266,6 +266,44 @@ static void sow_messages(void)
 	seed_end();
 }
 
+#define CLAIM(rank) "'claim':1,'id':7,'fingerprint':9,'kind':'reduce','size':2,'rank':" rank
+#define IN_POD(id)  "{'type':'contexts','pod':'x','membership':1,'id':" id
+#define OFFER	    "'route':'switches','switch':101,'service':5,'generation':6"
+
+/* A context whose tree is adopted, and one whose tree is built; then something happens to it. */
+static void sow_contexts(void)
+{
+	static const char *const news[] = {
+		"{'type':'state','ports':{'p3':{'state':'down'}}}",
+		"{'type':'contexts','id':101,'trees':{'5':null}}",
+		"{'type':'contexts','id':101,'trees':{'5':{'error':'e'}}}",
+	};
+
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(news); i++) {
+		seed_nodes();
+		seed_message(2, "{'type':'hello','version':1,'name':'g2','contexts':{'id':0},"
+				"'ports':{'p0':{'state':'up'},'p2':{'state':'up'}}}");
+		seed_wait(SEC);
+		seed_message(1, "{'type':'contexts','id':101,'whole':true}");
+		if (i % 2)
+			seed_message(1, "{'type':'contexts','id':101,'trees':{'5':{'generation':6,"
+					"'root':1,'parent':0,'branches':2,'below':[1,2]}}}");
+		seed_message(0, IN_POD("1") ",'whole':true,'claims':{'8':{" CLAIM("0") "," OFFER
+										       "}}}");
+		seed_message(2, IN_POD("2") ",'whole':true,'claims':{'8':{" CLAIM("1") "," OFFER
+										       "}}}");
+		seed_wait(100 * MSEC);
+		seed_call("GET /restconf/data/ttp-fabric:state", NULL, "");
+		seed_message(1, news[i / 2]);
+		seed_message(2, IN_POD("2") ",'claims':{'8':null,'9':{" CLAIM("0") "}}}");
+		seed_wait(2 * SEC);
+		seed_call("GET /metrics", NULL, "");
+		seed_call(OPERATION "pod-delete", HTTP_DATA_JSON,
+			  "{'ttp-fabric:input':{'pod':'x'}}");
+		seed_end();
+	}
+}
+
 static void sow_operations(void)
 {
 	static const char *const operations[][2] = {
@@ -379,6 +417,7 @@ static void sow_records(void)
 static void sow(void)
 {
 	sow_messages();
+	sow_contexts();
 	sow_operations();
 	sow_link_test();
 	sow_records();

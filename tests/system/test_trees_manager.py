@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import random
 import threading
 import time
 
@@ -422,6 +423,56 @@ def test_claims_that_clash_are_refused_and_faulty_ones_end_the_connection(net):
     scene["gpu1"].tell(claims={100 + n: {**row, "id": 100 + n} for n in range(512)})
     assert "a node may have 512" in scene["gpu1"].dismissal()
     assert not scene.contexts()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(4))
+def test_after_any_storm_each_context_has_one_tree_and_nothing_leaks(net, seed):
+    chance, scene, running = random.Random(seed), Scene(net, leaf_spine()), []
+    names = list(scene.nodes)
+
+    def restart_manager():
+        scene.manager.process.kill()
+        scene.manager.process.wait()
+        scene.manager.up()
+        for name in chance.sample(names, len(names)):
+            scene.reconnect(name)
+
+    def flap(node):
+        port = chance.choice(list(node.ports))
+        node.report(port, "down")
+        time.sleep(chance.random() / 100)
+        node.report(port, "up")
+
+    for step in range(1, 300):
+        name = chance.choice(names)
+        chance.choices([
+            lambda: running.append(scene.join(chance.choices(names[:4], k=chance.randint(2, 6)),
+                                              step)),
+            lambda: running and scene.leave(running.pop(chance.randrange(len(running)))),
+            lambda: scene.reconnect(name, restarted="gpu" not in name and chance.random() < 0.5),
+            lambda: flap(scene[name]),
+            lambda: scene.configure(contexts={"pod-trees": chance.randrange(8)}),
+            restart_manager,
+        ], weights=[30, 24, 20, 10, 4, 1])[0]()
+    scene.configure(contexts={})
+
+    def stands_as_offered():
+        offers = [[scene[name].offer(service) for name, service in members] for members in running]
+        held = {(scene.ids[name], int(service), row["generation"]): row
+                for name in names for service, row in scene[name].trees.items()}
+        for members, offered in zip(running, offers):
+            for (name, service), offer in zip(members, offered):
+                row = held.get(tuple(map(offer.get, ("switch", "service", "generation"))), {})
+                if [scene.ids[name], service] not in row.get("branches", []):
+                    return False
+        trees = {(offer["service"], offer["generation"]) for offer in itertools.chain(*offers)}
+        return len(trees) == len(running) and trees == {key[1:] for key in held}
+
+    wait_for(stands_as_offered, "one tree for each context, and no other")
+    for members in running:
+        scene.leave(members)
+    wait_for(lambda: not scene.holders() and "context-use" not in scene.api.state(), "no trees")
 
 
 @pytest.mark.long

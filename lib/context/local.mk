@@ -15,3 +15,7 @@ libttp_objects_la_SOURCES += \
 	lib/context/transfer.c \
 	lib/context/window.c lib/context/window.h \
 	lib/context/words.c lib/context/words.h
+
+noinst_PROGRAMS += examples/pivot tests/contexts/member
+examples_pivot_LDADD = libttp.la
+tests_contexts_member_LDADD = libttp-objects.la

@@ -9,3 +9,10 @@ libendpoint_a_SOURCES += \
 	ttpd/context/tree.h
 ttpd_ttpd_SOURCES += ttpd/context/planting.c ttpd/context/planting.h
 ttpd_ttpd_LDADD += libttp-objects.la
+
+libsim_a_SOURCES += tests/sim/chorus.c tests/sim/chorus.h tests/sim/grove.c tests/sim/grove.h
+CONTEXT_TESTS = tests/sim/test_context_promise tests/sim/test_contexts
+check_PROGRAMS += $(CONTEXT_TESTS)
+TESTS += $(CONTEXT_TESTS)
+tests_sim_test_context_promise_LDADD = $(SIM_LIBS) $(CMOCKA_LIBS)
+tests_sim_test_contexts_LDADD = $(SIM_LIBS) $(CMOCKA_LIBS)

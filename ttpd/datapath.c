@@ -59,6 +59,16 @@ static void address_envelope(struct datapath *datapath, const struct peer_paths 
 	envelope->to_ip = peer->address;
 }
 
+/*
+ * Where forwarded frames wait, a switch's own line up behind them, and their senders share the link
+ * by its delay. Going first or last would starve one or the other.
+ */
+static bool may_line_up(const struct datapath *datapath, const struct port *port)
+{
+	return datapath->hub && port->queues.total && !queues_full(&port->queues, VC_NORMAL) &&
+	       port->nic->free_count;
+}
+
 static uint8_t *wire_reserve(struct wire *wire, const struct wire_address *to, enum wire_class kind)
 {
 	struct datapath *datapath = datapath_of(wire);
@@ -73,7 +83,8 @@ static uint8_t *wire_reserve(struct wire *wire, const struct wire_address *to, e
 	struct port *port =
 		&datapath->ports.port[to->urgent && !plain ? usable->urgent[way->port] : way->port];
 
-	if (!(kind == WIRE_DATA ? port_has_room(port, datapath->now) : port_has_slot(port))) {
+	if (!(kind == WIRE_DATA ? port_has_room(port, datapath->now) : port_has_slot(port)) &&
+	    !may_line_up(datapath, port)) {
 		port->refused = true;
 		return NULL;
 	}
@@ -107,7 +118,10 @@ static void wire_commit(struct wire *wire, uint32_t length)
 	struct nic_frame frame = { .data = nic_take(port->nic) };
 
 	frame.length = envelope_write(envelope, frame.data, length);
-	port_send(port, frame, datapath->now);
+	if (unlikely(port->holds || port->queues.total))
+		port_hold(port, frame, datapath->now);
+	else
+		port_send_plain(port, frame, datapath->now);
 	if (unlikely(datapath->reserved.also_ports))
 		send_copies(datapath, frame.data + envelope_size(envelope), length);
 }

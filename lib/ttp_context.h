@@ -75,7 +75,7 @@ int ttp_context_join(struct ttp_context *context, const struct ttp_context_defin
 
 /*
  * Leaves and frees the context, at once. The others still get all that this member has received or
- * flushed, and then -EPIPE. NULL is allowed.
+ * flushed, unless the route changes just then, and after that -EPIPE. NULL is allowed.
  */
 void ttp_context_close(struct ttp_context *context);
 

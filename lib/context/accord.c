@@ -97,6 +97,16 @@ void accord_tree_broken(struct ttp_context *context)
 	stop(context, accord->epoch + 1);
 }
 
+/* On the hosts, another reason for having no tree is not worth the slots that are in flight. */
+static bool is_outdated(const struct ttp_context *context)
+{
+	const struct accord *accord = &context->accord;
+
+	return accord->serial != accord->agreed_serial &&
+	       (context->state.route == TTP_ROUTE_SWITCHES ||
+		accord->offer.route == TTP_ROUTE_SWITCHES);
+}
+
 static void start(struct ttp_context *context, const struct note *note)
 {
 	struct accord *accord = &context->accord;
@@ -109,7 +119,7 @@ static void start(struct ttp_context *context, const struct note *note)
 	accord->stopped = false;
 	accord->agreed_serial = note->serial;
 	/* If our offer has changed meanwhile, accord_run() stops again. */
-	if (note->serial != accord->serial)
+	if (is_outdated(context))
 		return;
 	offer.first_switch = accord->offer.first_switch;
 	if (!window_rewind(&context->window, note->slot))
@@ -266,7 +276,7 @@ void accord_run(struct ttp_context *context)
 	struct accord *accord = &context->accord;
 
 	if (likely(!context->ending.error)) {
-		if (unlikely(accord->serial != accord->agreed_serial) && !accord->stopped)
+		if (unlikely(is_outdated(context)) && !accord->stopped)
 			stop(context, accord->epoch + 1);
 		if (unlikely(accord->stopped) && context->place == ROOT &&
 		    accord->reports == context->member_count - 1)

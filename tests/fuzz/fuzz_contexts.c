@@ -1,7 +1,7 @@
 /*
- * What members and switches say to each other. The input changes either the members' messages, which
- * the linker sends here, or the payloads that reach a switch or come from one. Another pod's context
- * on the same switches must not notice.
+ * What members and switches say to each other. The input changes either the members' messages,
+ * which the linker sends here, or the payloads that reach a switch or come from one. Another pod's
+ * context on the same switches must not notice.
  */
 #include <stdlib.h>
 
@@ -26,7 +26,8 @@ enum script_bit {
 
 static struct edits *on_messages, *on_payloads;
 static bool tampered;
-static void (*host_input)(struct sim_node *, const struct wire_address *, const uint8_t *, uint32_t);
+static void (*host_input)(struct sim_node *, const struct wire_address *, const uint8_t *,
+			  uint32_t);
 static __typeof__(host_input) switch_input;
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
@@ -80,21 +81,21 @@ static void give_tree(struct chorus *chorus, unsigned fan)
 {
 	struct shape *shape = &chorus->shapes[chorus->shape_count++];
 
-	require(shape_plant(shape, &chorus->party, fan, NULL));
-	for (unsigned place = 0; place < chorus->party.definition.member_count; place++)
-		shape_offer(shape, &chorus->party, place);
+	require(shape_plant(shape, &chorus->circle, fan, NULL));
+	for (unsigned place = 0; place < chorus->circle.definition.member_count; place++)
+		shape_offer(shape, &chorus->circle, place);
 }
 
 static void step(struct chorus *chorus)
 {
-	for (unsigned place = 0; place < chorus->party.definition.member_count; place++)
+	for (unsigned place = 0; place < chorus->circle.definition.member_count; place++)
 		chorus_step(chorus, place);
 }
 
 static void expect_success(const struct chorus *chorus)
 {
 	require(!chorus->failure);
-	for (unsigned place = 0; place < chorus->party.definition.member_count; place++)
+	for (unsigned place = 0; place < chorus->circle.definition.member_count; place++)
 		require(chorus->singers[place].done);
 }
 
@@ -114,10 +115,10 @@ static void play(struct edits *edits, struct reader *script)
 	grove->pod_of[BYSTANDER_NODE - 1] = 1;
 
 	victim = bystander = (struct chorus){ 0 };
-	party_open(&victim.party, grove, bits % 4, (const uint32_t[]){ 1, 2, 2 }, 3);
-	party_open(&bystander.party, grove, TTP_CONTEXT_ALLREDUCE,
-		   (const uint32_t[]){ BYSTANDER_NODE, BYSTANDER_NODE }, 2);
-	victim.party.definition.flags = bits & ON_HOSTS ? TTP_CONTEXT_ON_HOSTS : 0;
+	circle_open(&victim.circle, grove, bits % 4, (const uint32_t[]){ 1, 2, 2 }, 3);
+	circle_open(&bystander.circle, grove, TTP_CONTEXT_ALLREDUCE,
+		    (const uint32_t[]){ BYSTANDER_NODE, BYSTANDER_NODE }, 2);
+	victim.circle.definition.flags = bits & ON_HOSTS ? TTP_CONTEXT_ON_HOSTS : 0;
 	chorus_begin(&victim, read8(script), CALLS, ARRAY_MAX);
 	chorus_begin(&bystander, 1, 2 * CALLS, 512);
 	give_tree(&bystander, 2);
@@ -134,7 +135,7 @@ static void play(struct edits *edits, struct reader *script)
 	if (!tampered)
 		expect_success(&victim);
 	for (unsigned place = 0; place < 3; place++) {
-		int culprit = ttp_context_state(victim.party.members[place]).culprit;
+		int culprit = ttp_context_state(victim.circle.members[place]).culprit;
 
 		require(culprit >= -1 && culprit < 3);
 	}

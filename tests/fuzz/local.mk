@@ -13,6 +13,7 @@ libfuzz_a_SOURCES = \
 FUZZ_TARGETS = \
 	tests/fuzz/fuzz_base \
 	tests/fuzz/fuzz_collectives \
+	tests/fuzz/fuzz_contexts \
 	tests/fuzz/fuzz_daemon \
 	tests/fuzz/fuzz_extended \
 	tests/fuzz/fuzz_files \
@@ -34,6 +35,8 @@ tests_fuzz_fuzz_base_LDADD = libfuzz.a $(ENDPOINT_LIBS) $(CMOCKA_LIBS)
 tests_fuzz_fuzz_collectives_SOURCES = tests/fuzz/fuzz_collectives.c $(job_sources)
 tests_fuzz_fuzz_collectives_LDFLAGS = $(FUZZ_RECYCLE) -Wl,--wrap=ttp_send
 tests_fuzz_fuzz_collectives_LDADD = libfuzz.a $(SIM_LIBS) $(CMOCKA_LIBS)
+tests_fuzz_fuzz_contexts_LDFLAGS = $(FUZZ_RECYCLE) -Wl,--wrap=ttp_send
+tests_fuzz_fuzz_contexts_LDADD = libfuzz.a $(SIM_LIBS)
 tests_fuzz_fuzz_extended_LDFLAGS = $(FUZZ_RECYCLE) -Wl,--wrap=schedule_seal
 tests_fuzz_fuzz_extended_LDADD = libfuzz.a $(SIM_LIBS)
 tests_fuzz_fuzz_restconf_LDADD = libfuzz.a librestconf.a libcommon.a $(RESTCONF_LIBS)

@@ -8,17 +8,18 @@
 
 static unsigned size_of(const struct chorus *chorus)
 {
-	return (unsigned)chorus->party.definition.member_count;
+	return (unsigned)chorus->circle.definition.member_count;
 }
 
 static enum ttp_context_kind kind_of(const struct chorus *chorus)
 {
-	return chorus->party.definition.kind;
+	return chorus->circle.definition.kind;
 }
 
 static uint32_t bits_at(const struct chorus *chorus, unsigned call, unsigned place, uint32_t index)
 {
-	return (uint32_t)mix64(chorus->seed + ((uint64_t)call << 48 | (uint64_t)place << 32 | index));
+	return (uint32_t)mix64(chorus->seed +
+			       ((uint64_t)call << 48 | (uint64_t)place << 32 | index));
 }
 
 /* Of magnitudes so different that nearly every order of adding gives other bits. */
@@ -85,7 +86,8 @@ static void judge(struct chorus *chorus, unsigned number, uint32_t index, const 
 			sum += bits_at(chorus, number, place, index);
 		blame(chorus, bits != sum, "a wrong sum of integers");
 	} else {
-		blame(chorus, !is_float_sum(chorus, number, index, value), "a sum in no route's order");
+		blame(chorus, !is_float_sum(chorus, number, index, value),
+		      "a sum in no route's order");
 	}
 }
 
@@ -135,12 +137,12 @@ static int send_stars(struct chorus *chorus, unsigned place)
 		stars[i].type = TTP_STAR_FOUR_FLOATS;
 		fill(chorus, place, &stars[i].payload, 4 * i, 4);
 	}
-	return ttp_star_send(chorus->party.members[place], stars, call->count, 0);
+	return ttp_star_send(chorus->circle.members[place], stars, call->count, 0);
 }
 
 static int sing_stars(struct chorus *chorus, unsigned place)
 {
-	struct ttp_context *context = chorus->party.members[place];
+	struct ttp_context *context = chorus->circle.members[place];
 	struct singer *singer = &chorus->singers[place];
 	const struct chorus_call *call = &chorus->calls[singer->call];
 	struct ttp_star stars[7];
@@ -155,14 +157,14 @@ static int sing_stars(struct chorus *chorus, unsigned place)
 	if (!context_receives(context))
 		return 0;
 	while (singer->received < call->count) {
-		int count = ttp_star_recv(context, stars,
-					  MIN(ARRAY_SIZE(stars), call->count - singer->received), 0);
+		int count = ttp_star_recv(
+			context, stars, MIN(ARRAY_SIZE(stars), call->count - singer->received), 0);
 
 		if (count < 0)
 			return count;
 		for (int i = 0; i < count; i++) {
 			blame(chorus,
-			      stars[i].context != chorus->party.definition.id ||
+			      stars[i].context != chorus->circle.definition.id ||
 				      stars[i].type != TTP_STAR_FOUR_FLOATS,
 			      "a message of another context or type");
 			take_elements(chorus, singer, &stars[i].payload, 4 * singer->received++, 4);
@@ -174,7 +176,7 @@ static int sing_stars(struct chorus *chorus, unsigned place)
 
 static int start_array(struct chorus *chorus, unsigned place)
 {
-	struct ttp_context *context = chorus->party.members[place];
+	struct ttp_context *context = chorus->circle.members[place];
 	struct singer *singer = &chorus->singers[place];
 	const struct chorus_call *call = &chorus->calls[singer->call];
 
@@ -193,7 +195,7 @@ static int start_array(struct chorus *chorus, unsigned place)
 
 static int sing_array(struct chorus *chorus, unsigned place)
 {
-	struct ttp_context *context = chorus->party.members[place];
+	struct ttp_context *context = chorus->circle.members[place];
 	struct singer *singer = &chorus->singers[place];
 	int error = singer->started ? ttp_context_wait(context, 0) : start_array(chorus, place);
 
@@ -212,7 +214,8 @@ static void hear_delivery(struct chorus *chorus, const struct ttp_star *star)
 	while (call < chorus->call_count && index >= chorus->calls[call].count)
 		index -= chorus->calls[call++].count;
 	memcpy(&bits, &star->payload, sizeof(bits));
-	blame(chorus, call == chorus->call_count || bits != bits_at(chorus, call, star->member, 4 * index),
+	blame(chorus,
+	      call == chorus->call_count || bits != bits_at(chorus, call, star->member, 4 * index),
 	      "a delivery out of turn");
 	chorus->steps++;
 }
@@ -227,7 +230,7 @@ static int collect(struct chorus *chorus)
 	for (unsigned place = 0; place < size_of(chorus); place++)
 		heard += chorus->singers[0].heard[place];
 	while (heard < total) {
-		int count = ttp_star_recv(chorus->party.members[0], stars, ARRAY_SIZE(stars), 0);
+		int count = ttp_star_recv(chorus->circle.members[0], stars, ARRAY_SIZE(stars), 0);
 
 		if (count < 0)
 			return count;
@@ -240,7 +243,7 @@ static int collect(struct chorus *chorus)
 
 static int advance(struct chorus *chorus, unsigned place)
 {
-	struct ttp_context *context = chorus->party.members[place];
+	struct ttp_context *context = chorus->circle.members[place];
 	struct singer *singer = &chorus->singers[place];
 	int error;
 
@@ -265,7 +268,7 @@ static int advance(struct chorus *chorus, unsigned place)
 
 void chorus_step(struct chorus *chorus, unsigned place)
 {
-	struct ttp_context *context = chorus->party.members[place];
+	struct ttp_context *context = chorus->circle.members[place];
 	struct singer *singer = &chorus->singers[place];
 	int error = 0;
 
@@ -282,7 +285,8 @@ void chorus_step(struct chorus *chorus, unsigned place)
 	singer->error = error == -EAGAIN ? 0 : error;
 }
 
-static struct chorus_call draw_call(const struct chorus *chorus, uint64_t *random, uint32_t bytes_max)
+static struct chorus_call draw_call(const struct chorus *chorus, uint64_t *random,
+				    uint32_t bytes_max)
 {
 	static const unsigned choices[] = { [TTP_CONTEXT_DELIVER] = 1U << CALL_STARS,
 					    [TTP_CONTEXT_COPY] = 1U << CALL_STARS | 1U << CALL_COPY,
@@ -297,8 +301,8 @@ static struct chorus_call draw_call(const struct chorus *chorus, uint64_t *rando
 	if (call.kind == CALL_STARS)
 		call.count = 1 + (uint32_t)random_below(random, 1U << random_below(random, 9));
 	else
-		call.count = (uint32_t)random_below(random,
-						    limits[random_below(random, ARRAY_SIZE(limits))]);
+		call.count = (uint32_t)random_below(
+			random, limits[random_below(random, ARRAY_SIZE(limits))]);
 	if (kind_of(chorus) == TTP_CONTEXT_ALLREDUCE)
 		call.source = (unsigned)random_below(random, size_of(chorus));
 	return call;
@@ -310,12 +314,12 @@ void chorus_begin(struct chorus *chorus, uint64_t seed, unsigned call_count, uin
 	chorus->call_count = call_count;
 	for (unsigned call = 0; call < call_count; call++)
 		chorus->calls[call] = draw_call(chorus, &seed, bytes_max);
-	party_define(&chorus->party);
+	circle_define(&chorus->circle);
 }
 
 void chorus_end(struct chorus *chorus)
 {
-	party_close(&chorus->party);
+	circle_close(&chorus->circle);
 	for (unsigned place = 0; place < size_of(chorus); place++)
 		free(chorus->singers[place].buffer);
 }
@@ -323,7 +327,7 @@ void chorus_end(struct chorus *chorus)
 bool chorus_is_over(const struct chorus *chorus)
 {
 	for (unsigned place = 0; place < size_of(chorus); place++)
-		if (chorus->party.members[place] && !chorus->singers[place].done &&
+		if (chorus->circle.members[place] && !chorus->singers[place].done &&
 		    !chorus->singers[place].error)
 			return false;
 	return true;

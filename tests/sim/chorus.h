@@ -34,7 +34,7 @@ struct singer {
 };
 
 struct chorus {
-	struct party party;
+	struct circle circle;
 	uint64_t seed;
 	unsigned call_count;
 	struct chorus_call calls[CHORUS_CALLS_MAX];
@@ -46,7 +46,7 @@ struct chorus {
 	const char *failure; /* the first wrong result */
 };
 
-/* The party must be open. Arrays have up to `bytes_max`. */
+/* The circle must be open. Arrays have up to `bytes_max`. */
 void chorus_begin(struct chorus *chorus, uint64_t seed, unsigned call_count, uint32_t bytes_max);
 void chorus_end(struct chorus *chorus);
 /* Lets one member do all that it can. Once it is done, it only serves the others. */

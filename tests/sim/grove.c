@@ -137,14 +137,14 @@ void grove_run(struct grove *grove, uint64_t duration)
 	network_run_for(grove->network, duration);
 }
 
-void party_open(struct party *party, struct grove *grove, enum ttp_context_kind kind,
-		const uint32_t *nodes, unsigned count)
+void circle_open(struct circle *circle, struct grove *grove, enum ttp_context_kind kind,
+		 const uint32_t *nodes, unsigned count)
 {
-	*party = (struct party){
+	*circle = (struct circle){
 		.grove = grove,
 		.definition = { .id = 7,
 				.kind = kind,
-				.members = party->addresses,
+				.members = circle->addresses,
 				.member_count = count },
 	};
 	for (unsigned place = 0; place < count; place++) {
@@ -152,33 +152,33 @@ void party_open(struct party *party, struct grove *grove, enum ttp_context_kind 
 
 		must(!host_open(&grove->hosts[nodes[place] - 1], &endpoint, false, TTP_ANY_SERVICE,
 				TTP_REPORT_SENDERS) &&
-		     !context_create(&party->members[place], endpoint, virtual_clock));
-		party->addresses[place] = ttp_context_address(party->members[place]);
+		     !context_create(&circle->members[place], endpoint, virtual_clock));
+		circle->addresses[place] = ttp_context_address(circle->members[place]);
 	}
 }
 
-void party_define(struct party *party)
+void circle_define(struct circle *circle)
 {
-	for (unsigned place = 0; place < party->definition.member_count; place++)
-		must(!context_define(party->members[place], &party->definition));
+	for (unsigned place = 0; place < circle->definition.member_count; place++)
+		must(!context_define(circle->members[place], &circle->definition));
 }
 
-void party_leave(struct party *party, unsigned place)
+void circle_leave(struct circle *circle, unsigned place)
 {
-	ttp_context_close(party->members[place]);
-	party->members[place] = NULL;
+	ttp_context_close(circle->members[place]);
+	circle->members[place] = NULL;
 }
 
-void party_kill(struct party *party, unsigned place)
+void circle_kill(struct circle *circle, unsigned place)
 {
-	party->members[place]->accord.has_said_farewell = true;
-	party_leave(party, place);
+	circle->members[place]->accord.has_said_farewell = true;
+	circle_leave(circle, place);
 }
 
-void party_close(struct party *party)
+void circle_close(struct circle *circle)
 {
-	for (unsigned place = 0; place < party->definition.member_count; place++)
-		party_leave(party, place);
+	for (unsigned place = 0; place < circle->definition.member_count; place++)
+		circle_leave(circle, place);
 }
 
 static void shuffle(unsigned *items, unsigned count, uint64_t *random)
@@ -193,21 +193,22 @@ static void shuffle(unsigned *items, unsigned count, uint64_t *random)
 
 static const struct fork *fork_above(const struct shape *shape, unsigned item)
 {
-	for (const struct fork *fork = shape->forks; fork < shape->forks + shape->fork_count; fork++)
+	for (const struct fork *fork = shape->forks; fork < shape->forks + shape->fork_count;
+	     fork++)
 		for (unsigned i = 0; i < fork->count; i++)
 			if (fork->items[i] == item)
 				return fork;
 	return NULL;
 }
 
-static void plant_fork(const struct shape *shape, const struct party *party, unsigned number)
+static void plant_fork(const struct shape *shape, const struct circle *circle, unsigned number)
 {
 	const struct fork *fork = &shape->forks[number];
 	const struct fork *parent = fork_above(shape, GROVE_MEMBERS + number);
 	struct tree tree = { .service = shape->offer.service,
 			     .generation = shape->offer.generation,
-			     .context = party->definition.id,
-			     .root = party->addresses[0].node,
+			     .context = circle->definition.id,
+			     .root = circle->addresses[0].node,
 			     .parent = parent ? parent->at->node->id : 0,
 			     .branch_count = fork->count };
 
@@ -215,8 +216,8 @@ static void plant_fork(const struct shape *shape, const struct party *party, uns
 		unsigned item = fork->items[i];
 
 		if (item < GROVE_MEMBERS)
-			tree.branches[i] = (struct tree_branch){ party->addresses[item].node,
-								 party->addresses[item].service };
+			tree.branches[i] = (struct tree_branch){ circle->addresses[item].node,
+								 circle->addresses[item].service };
 		else
 			tree.branches[i] = (struct tree_branch){
 				shape->forks[item - GROVE_MEMBERS].at->node->id, tree.service
@@ -225,12 +226,12 @@ static void plant_fork(const struct shape *shape, const struct party *party, uns
 	switch_plant(fork->at, &tree);
 }
 
-bool shape_plant(struct shape *shape, const struct party *party, unsigned fan, uint64_t *random)
+bool shape_plant(struct shape *shape, const struct circle *circle, unsigned fan, uint64_t *random)
 {
-	struct grove *grove = party->grove;
+	struct grove *grove = circle->grove;
 	unsigned queue[2 * GROVE_MEMBERS], head = 0, tail = 0, up[GROVE_SWITCHES], up_count = 0;
 
-	for (; tail < party->definition.member_count; tail++)
+	for (; tail < circle->definition.member_count; tail++)
 		queue[tail] = tail;
 	for (unsigned i = 0; i < grove->switch_count; i++)
 		if (grove->switches[i].hub)
@@ -252,7 +253,7 @@ bool shape_plant(struct shape *shape, const struct party *party, unsigned fan, u
 		queue[tail++] = GROVE_MEMBERS + shape->fork_count++;
 	}
 	for (unsigned number = 0; number < shape->fork_count; number++)
-		plant_fork(shape, party, number);
+		plant_fork(shape, circle, number);
 	return true;
 }
 
@@ -266,11 +267,11 @@ void shape_uproot(const struct shape *shape)
 	}
 }
 
-void shape_offer(const struct shape *shape, const struct party *party, unsigned place)
+void shape_offer(const struct shape *shape, const struct circle *circle, unsigned place)
 {
 	struct context_offer offer = shape->offer;
 
 	offer.first_switch = fork_above(shape, place)->at->node->id;
-	if (party->members[place])
-		accord_offer(party->members[place], offer);
+	if (circle->members[place])
+		accord_offer(circle->members[place], offer);
 }

@@ -37,7 +37,7 @@ struct shape {
 	} forks[GROVE_MEMBERS];
 };
 
-struct party {
+struct circle {
 	struct grove *grove;
 	struct ttp_context_definition definition;
 	struct ttp_address addresses[GROVE_MEMBERS];
@@ -53,19 +53,20 @@ void switch_kill(struct sim_switch *which);
 uint64_t switch_counter(const struct sim_switch *which, const char *name);
 void switch_plant(struct sim_switch *which, const struct tree *tree);
 
-/* Opens a member on each of those nodes. Change the definition before party_define(), if at all. */
-void party_open(struct party *party, struct grove *grove, enum ttp_context_kind kind,
-		const uint32_t *nodes, unsigned count);
-void party_define(struct party *party);
-void party_close(struct party *party);
-void party_leave(struct party *party, unsigned place);
+/* Opens a member on each of those nodes. Change the definition before circle_define(), if at all.
+ */
+void circle_open(struct circle *circle, struct grove *grove, enum ttp_context_kind kind,
+		 const uint32_t *nodes, unsigned count);
+void circle_define(struct circle *circle);
+void circle_close(struct circle *circle);
+void circle_leave(struct circle *circle, unsigned place);
 /* As SIGKILL would. */
-void party_kill(struct party *party, unsigned place);
+void circle_kill(struct circle *circle, unsigned place);
 
 /*
  * Plants a tree of at most `fan` branches a fork on the switches that are up, in an order that
  * `random` shuffles unless it is NULL. False if they are too few.
  */
-bool shape_plant(struct shape *shape, const struct party *party, unsigned fan, uint64_t *random);
+bool shape_plant(struct shape *shape, const struct circle *circle, unsigned fan, uint64_t *random);
 void shape_uproot(const struct shape *shape);
-void shape_offer(const struct shape *shape, const struct party *party, unsigned place);
+void shape_offer(const struct shape *shape, const struct circle *circle, unsigned place);

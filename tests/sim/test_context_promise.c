@@ -49,7 +49,7 @@ static unsigned below(struct run *run, uint64_t limit)
 
 static unsigned size_of(const struct tenant *tenant)
 {
-	return (unsigned)tenant->chorus.party.definition.member_count;
+	return (unsigned)tenant->chorus.circle.definition.member_count;
 }
 
 static struct shape *last_shape(struct tenant *tenant)
@@ -64,7 +64,7 @@ static void rebuild(struct run *run, struct tenant *tenant, bool refuse)
 	if (tenant->has_tree && below(run, 4))
 		shape_uproot(last_shape(tenant));
 	tenant->has_tree = !refuse && chorus->shape_count < CHORUS_SHAPES_MAX &&
-			   shape_plant(&chorus->shapes[chorus->shape_count], &chorus->party,
+			   shape_plant(&chorus->shapes[chorus->shape_count], &chorus->circle,
 				       tenant->fan, &run->random);
 	chorus->shape_count += tenant->has_tree;
 	run->seen->on_deep_trees += tenant->has_tree && last_shape(tenant)->fork_count >= 4;
@@ -75,19 +75,19 @@ static void rebuild(struct run *run, struct tenant *tenant, bool refuse)
 
 static void play_manager(struct run *run, struct tenant *tenant)
 {
-	struct party *party = &tenant->chorus.party;
+	struct circle *circle = &tenant->chorus.circle;
 	uint64_t now = run->grove->network->now;
 
 	if (now >= tenant->rebuild_at)
 		rebuild(run, tenant, false);
 	for (unsigned place = 0; place < size_of(tenant); place++) {
-		if (now < tenant->offer_at[place] || !party->members[place])
+		if (now < tenant->offer_at[place] || !circle->members[place])
 			continue;
 		tenant->offer_at[place] = NEVER;
 		if (tenant->has_tree)
-			shape_offer(last_shape(tenant), party, place);
+			shape_offer(last_shape(tenant), circle, place);
 		else
-			accord_offer(party->members[place],
+			accord_offer(circle->members[place],
 				     (struct context_offer){ .route = TTP_ROUTE_NO_QUOTA });
 	}
 }
@@ -115,8 +115,9 @@ static void disturb(struct run *run)
 	unsigned what = below(run, 12), place = below(run, size_of(tenant));
 
 	tenant->may_fail |= tenant->leaves_early;
-	if (what == 0 && tenant->chorus.party.members[place] && tenant->chorus.singers[place].joined) {
-		party_kill(&tenant->chorus.party, place);
+	if (what == 0 && tenant->chorus.circle.members[place] &&
+	    tenant->chorus.singers[place].joined) {
+		circle_kill(&tenant->chorus.circle, place);
 		tenant->may_fail = true;
 	} else if (what < 6 && tenant->has_tree) {
 		kill_switch(run, tenant);
@@ -126,15 +127,15 @@ static void disturb(struct run *run)
 }
 
 /* Whether some members have a result that others will get by the next route. */
-static bool is_split(const struct party *party)
+static bool is_split(const struct circle *circle)
 {
-	const struct ttp_context *root = party->members[0];
+	const struct ttp_context *root = circle->members[0];
 
-	for (unsigned place = 1; root && place < party->definition.member_count; place++)
-		if (party->members[place] && root->accord.stopped &&
-		    party->members[place]->accord.stopped &&
-		    party->members[place]->window.have != root->window.have)
-			return party->definition.kind == TTP_CONTEXT_ALLREDUCE;
+	for (unsigned place = 1; root && place < circle->definition.member_count; place++)
+		if (circle->members[place] && root->accord.stopped &&
+		    circle->members[place]->accord.stopped &&
+		    circle->members[place]->window.have != root->window.have)
+			return circle->definition.kind == TTP_CONTEXT_ALLREDUCE;
 	return false;
 }
 
@@ -149,25 +150,26 @@ static uint64_t step(struct run *run, struct tenant *tenant)
 			chorus_step(chorus, place);
 		if (chorus->singers[place].error ||
 		    (chorus->singers[place].done && tenant->leaves_early))
-			party_leave(&chorus->party, place);
+			circle_leave(&chorus->circle, place);
 	}
-	run->seen->finals_met += is_split(&chorus->party);
+	run->seen->finals_met += is_split(&chorus->circle);
 	return chorus->steps;
 }
 
 static void open_tenant(struct run *run, unsigned pod)
 {
-	static const enum ttp_context_kind kinds[] = { TTP_CONTEXT_DELIVER,   TTP_CONTEXT_COPY,
-						       TTP_CONTEXT_REDUCE,    TTP_CONTEXT_ALLREDUCE,
-						       TTP_CONTEXT_ALLREDUCE, TTP_CONTEXT_ALLREDUCE };
+	static const enum ttp_context_kind kinds[] = {
+		TTP_CONTEXT_DELIVER,   TTP_CONTEXT_COPY,      TTP_CONTEXT_REDUCE,
+		TTP_CONTEXT_ALLREDUCE, TTP_CONTEXT_ALLREDUCE, TTP_CONTEXT_ALLREDUCE
+	};
 	struct tenant *tenant = &run->tenants[pod];
 	unsigned count = 2 + below(run, pod ? 2 : 7);
 	uint32_t nodes[GROVE_MEMBERS];
 
 	for (unsigned place = 0; place < count; place++)
 		nodes[place] = pod ? 4 + below(run, 2) : 1 + below(run, 3);
-	party_open(&tenant->chorus.party, run->grove, kinds[below(run, ARRAY_SIZE(kinds))], nodes,
-		   count);
+	circle_open(&tenant->chorus.circle, run->grove, kinds[below(run, ARRAY_SIZE(kinds))], nodes,
+		    count);
 	chorus_begin(&tenant->chorus, random_next(&run->random), 12,
 		     count <= 3 && !below(run, 6) ? 3 * MIB : 64 * KIB);
 	tenant->fan = 2 + below(run, 2) * below(run, 7);
@@ -185,10 +187,10 @@ static const char *judge(struct run *run, struct tenant *tenant)
 		run->seen->errors += error != 0;
 		if (error && (!tenant->may_fail || error != -EPIPE))
 			return ttp_strerror(error);
-		if (!chorus->party.members[place])
+		if (!chorus->circle.members[place])
 			continue;
 
-		struct ttp_context_state state = ttp_context_state(chorus->party.members[place]);
+		struct ttp_context_state state = ttp_context_state(chorus->circle.members[place]);
 
 		run->seen->reroutes += state.reroutes;
 		run->seen->on_hosts += state.route == TTP_ROUTE_BROKEN;
@@ -201,7 +203,8 @@ static const char *play(struct run *run)
 	uint64_t steps = 0, progress_at = run->grove->network->now;
 	unsigned disturbances = below(run, 6);
 
-	while (!chorus_is_over(&run->tenants[0].chorus) || !chorus_is_over(&run->tenants[1].chorus)) {
+	while (!chorus_is_over(&run->tenants[0].chorus) ||
+	       !chorus_is_over(&run->tenants[1].chorus)) {
 		uint64_t now = run->grove->network->now;
 		uint64_t total = step(run, &run->tenants[0]) + step(run, &run->tenants[1]);
 

@@ -13,7 +13,7 @@
 
 struct scene {
 	struct grove *grove;
-	struct party party;
+	struct circle circle;
 	struct shape shape;
 	int results[HOSTS];
 };
@@ -33,7 +33,7 @@ static int teardown(void **state)
 {
 	struct scene *scene = *state;
 
-	party_close(&scene->party);
+	circle_close(&scene->circle);
 	grove_destroy(scene->grove);
 	free(scene);
 	return 0;
@@ -51,7 +51,7 @@ static uint64_t finish(struct scene *scene, uint64_t limit)
 		for (unsigned place = 0; place < HOSTS; place++) {
 			if (scene->results[place] == -EAGAIN)
 				scene->results[place] =
-					ttp_context_wait(scene->party.members[place], 0);
+					ttp_context_wait(scene->circle.members[place], 0);
 			waiting |= scene->results[place] == -EAGAIN;
 		}
 	}
@@ -60,46 +60,46 @@ static uint64_t finish(struct scene *scene, uint64_t limit)
 
 static void expect_all(const struct scene *scene, int result)
 {
-	for (unsigned place = 0; place < scene->party.definition.member_count; place++)
-		if (scene->party.members[place])
+	for (unsigned place = 0; place < scene->circle.definition.member_count; place++)
+		if (scene->circle.members[place])
 			assert_int_equal(scene->results[place], result);
 }
 
 static void wait_for_join(struct scene *scene)
 {
-	for (unsigned place = 0; place < scene->party.definition.member_count; place++)
+	for (unsigned place = 0; place < scene->circle.definition.member_count; place++)
 		scene->results[place] = -EAGAIN;
 	finish(scene, 5 * SEC);
 }
 
 static void offer_tree(struct scene *scene)
 {
-	assert_true(shape_plant(&scene->shape, &scene->party, HOSTS, NULL));
-	for (unsigned place = 0; place < scene->party.definition.member_count; place++)
-		shape_offer(&scene->shape, &scene->party, place);
+	assert_true(shape_plant(&scene->shape, &scene->circle, HOSTS, NULL));
+	for (unsigned place = 0; place < scene->circle.definition.member_count; place++)
+		shape_offer(&scene->shape, &scene->circle, place);
 }
 
 static struct ttp_context **join(struct scene *scene, enum ttp_reduction reduction, unsigned count)
 {
-	party_open(&scene->party, scene->grove, TTP_CONTEXT_ALLREDUCE, nodes, count);
-	scene->party.definition.reduction = reduction;
-	party_define(&scene->party);
+	circle_open(&scene->circle, scene->grove, TTP_CONTEXT_ALLREDUCE, nodes, count);
+	scene->circle.definition.reduction = reduction;
+	circle_define(&scene->circle);
 	offer_tree(scene);
 	wait_for_join(scene);
 	expect_all(scene, 0);
-	assert_int_equal(ttp_context_state(scene->party.members[1]).route, TTP_ROUTE_SWITCHES);
-	return scene->party.members;
+	assert_int_equal(ttp_context_state(scene->circle.members[1]).route, TTP_ROUTE_SWITCHES);
+	return scene->circle.members;
 }
 
 static void start_sum(struct scene *scene, unsigned place, double *values, size_t count)
 {
-	scene->results[place] = ttp_context_reduce(scene->party.members[place], values, values, count,
-						   TTP_FP64, TTP_SUM, 0, 0);
+	scene->results[place] = ttp_context_reduce(scene->circle.members[place], values, values,
+						   count, TTP_FP64, TTP_SUM, 0, 0);
 }
 
 static void sum_places(struct scene *scene)
 {
-	unsigned count = (unsigned)scene->party.definition.member_count;
+	unsigned count = (unsigned)scene->circle.definition.member_count;
 	double values[HOSTS][2];
 
 	for (unsigned place = 0; place < count; place++) {
@@ -145,8 +145,8 @@ static void serve(struct scene *scene, uint64_t duration)
 {
 	for (unsigned round = 0; round < 20; round++) {
 		grove_run(scene->grove, duration / 20);
-		for (unsigned place = 0; place < scene->party.definition.member_count; place++)
-			ttp_context_wait(scene->party.members[place], 0);
+		for (unsigned place = 0; place < scene->circle.definition.member_count; place++)
+			ttp_context_wait(scene->circle.members[place], 0);
 	}
 }
 
@@ -227,8 +227,8 @@ static int knock(struct scene *scene, uint32_t node, uint16_t own_service, uint1
 	struct ttp_address to = { .node = scene->grove->switches[0].node->id, .service = service };
 	struct ttp_endpoint *endpoint;
 
-	assert_int_equal(host_open(&scene->grove->hosts[node - 1], &endpoint, false, own_service, 0),
-			 0);
+	assert_int_equal(
+		host_open(&scene->grove->hosts[node - 1], &endpoint, false, own_service, 0), 0);
 	ttp_connect(endpoint, to, 0);
 	grove_run(scene->grove, MSEC);
 
@@ -245,10 +245,10 @@ static void test_a_stranger_cannot_tell_a_tree_from_none(void **state)
 
 	join(scene, TTP_SUM, 2);
 	scene->grove->pod_of[2] = 1;
-	assert_int_equal(knock(scene, 3, scene->party.addresses[1].service, 999), -ECONNREFUSED);
-	assert_int_equal(knock(scene, 3, scene->party.addresses[1].service,
-			       scene->shape.offer.service),
-			 -ECONNREFUSED);
+	assert_int_equal(knock(scene, 3, scene->circle.addresses[1].service, 999), -ECONNREFUSED);
+	assert_int_equal(
+		knock(scene, 3, scene->circle.addresses[1].service, scene->shape.offer.service),
+		-ECONNREFUSED);
 	assert_int_equal(knock(scene, 2, 77, scene->shape.offer.service), -ECONNREFUSED);
 	assert_int_equal(counter(scene, "context-flows-refused"), 3);
 	sum_places(scene);
@@ -282,7 +282,8 @@ static void test_a_slot_that_is_sent_twice_counts_once(void **state)
 	double values[2] = { 1, 2 };
 
 	start_sum(scene, 1, &values[1], 1);
-	route_send(members[1], members[1]->route.uplink, window_slot(&members[1]->window, SLOT_FIRST));
+	route_send(members[1], members[1]->route.uplink,
+		   window_slot(&members[1]->window, SLOT_FIRST));
 	grove_run(scene->grove, MSEC);
 	start_sum(scene, 0, &values[0], 1);
 	finish(scene, SEC);
@@ -305,8 +306,8 @@ static void test_a_late_member_holds_up_one_window_of_its_own_context(void **sta
 			(SLOT_WINDOW + 1) * SLOT_BYTES);
 	join(&other, TTP_SUM, 2);
 	sum_places(&other);
-	party_close(&other.party);
-	party_close(&scene->party);
+	circle_close(&other.circle);
+	circle_close(&scene->circle);
 	free(values);
 }
 
@@ -328,45 +329,46 @@ static void test_members_that_disagree_about_the_definition_do_not_join(void **s
 {
 	struct scene *scene = *state;
 
-	party_open(&scene->party, scene->grove, TTP_CONTEXT_COPY, nodes, 3);
+	circle_open(&scene->circle, scene->grove, TTP_CONTEXT_COPY, nodes, 3);
 	for (unsigned place = 0; place < 3; place++) {
-		scene->party.definition.id = place == 2;
+		scene->circle.definition.id = place == 2;
 		assert_int_equal(
-			context_define(scene->party.members[place], &scene->party.definition), 0);
+			context_define(scene->circle.members[place], &scene->circle.definition), 0);
 	}
 	wait_for_join(scene);
 	expect_all(scene, -EBADE);
-	assert_int_equal(ttp_context_state(scene->party.members[1]).culprit, 2);
+	assert_int_equal(ttp_context_state(scene->circle.members[1]).culprit, 2);
 }
 
 static void test_a_definition_is_checked(void **state)
 {
 	struct scene *scene = *state;
-	struct ttp_context_definition *definition = &scene->party.definition;
+	struct ttp_context_definition *definition = &scene->circle.definition;
 
-	party_open(&scene->party, scene->grove, TTP_CONTEXT_COPY, nodes, 3);
+	circle_open(&scene->circle, scene->grove, TTP_CONTEXT_COPY, nodes, 3);
 	definition->member_count = 1;
-	assert_int_equal(ttp_context_join(scene->party.members[0], definition, 0), -EINVAL);
+	assert_int_equal(ttp_context_join(scene->circle.members[0], definition, 0), -EINVAL);
 	definition->member_count = 2;
-	assert_int_equal(ttp_context_join(scene->party.members[2], definition, 0), -EINVAL);
+	assert_int_equal(ttp_context_join(scene->circle.members[2], definition, 0), -EINVAL);
 	definition->member_count = 3;
-	scene->party.addresses[2] = scene->party.addresses[1];
-	assert_int_equal(ttp_context_join(scene->party.members[0], definition, 0), -EINVAL);
-	assert_int_equal(ttp_context_wait(scene->party.members[0], 0), -EINVAL);
+	scene->circle.addresses[2] = scene->circle.addresses[1];
+	assert_int_equal(ttp_context_join(scene->circle.members[0], definition, 0), -EINVAL);
+	assert_int_equal(ttp_context_wait(scene->circle.members[0], 0), -EINVAL);
 }
 
 static void test_one_refusal_puts_all_on_the_hosts_with_its_reason(void **state)
 {
 	struct scene *scene = *state;
 
-	party_open(&scene->party, scene->grove, TTP_CONTEXT_ALLREDUCE, nodes, HOSTS);
-	party_define(&scene->party);
+	circle_open(&scene->circle, scene->grove, TTP_CONTEXT_ALLREDUCE, nodes, HOSTS);
+	circle_define(&scene->circle);
 	offer_tree(scene);
-	accord_offer(scene->party.members[5], (struct context_offer){ .route = TTP_ROUTE_ENCRYPTED });
+	accord_offer(scene->circle.members[5],
+		     (struct context_offer){ .route = TTP_ROUTE_ENCRYPTED });
 	wait_for_join(scene);
 	sum_places(scene);
 	for (unsigned place = 0; place < HOSTS; place++)
-		assert_int_equal(ttp_context_state(scene->party.members[place]).first_route,
+		assert_int_equal(ttp_context_state(scene->circle.members[place]).first_route,
 				 TTP_ROUTE_ENCRYPTED);
 	assert_int_equal(counter(scene, "context-slots-merged"), 0);
 
@@ -391,7 +393,7 @@ static void test_a_death_is_told_to_all_within_a_second(void **state)
 	struct scene *scene = *state;
 	struct ttp_context **members = join(scene, TTP_SUM, 3);
 
-	party_kill(&scene->party, 2);
+	circle_kill(&scene->circle, 2);
 	start_sum(scene, 0, NULL, 0);
 	start_sum(scene, 1, NULL, 0);
 	finish(scene, SEC);

@@ -239,7 +239,7 @@ static void sow(void)
 	SEED_CONVERSATION(play, guarded + PROTECTED, AT(0, MOVE_TAMPER), TRAINED);
 	SEED_CONVERSATION(play, TESTED, AT(1, MOVE_TAMPER), TRAINED);
 	SEED_CONVERSATION(play, TESTED + guarded, AT(1, MOVE_TAMPER), TRAINED);
-	for (uint8_t cabling = CABLING_VLAN; cabling < CABLING_COUNT; cabling++)
+	for (enum cabling cabling = CABLING_VLAN; cabling < CABLING_COUNT; cabling++)
 		SEED_CONVERSATION(play, cabling, AT(6, MOVE_TAMPER), MOMENT);
 	for (uint8_t end = 0; end < CABLE_ENDS; end += 3) {
 		SEED(1, 0, 9, EDIT_XOR, MEND_TAG, 0, 25, 0, 1, 2, 0);

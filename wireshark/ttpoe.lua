@@ -1,5 +1,6 @@
 -- Wireshark dissectors for TTPoE, with ttp-fabric's extensions, and for its hellos.
--- docs/base-ttp.md, protocol.md, memory-protocol.md and link-protocol.md describe the formats.
+-- docs/base-ttp.md, protocol.md, memory-protocol.md, link-protocol.md and protected-links.md
+-- describe the formats.
 
 local ETHERTYPE_TTP, ETHERTYPE_HELLO, UDP_PORT = 0x9ac6, 0x88b5, 420
 local SHIM_AT, ENVELOPE, PACKET_HEADER, CRC_SIZE = 20, 28, 18, 4
@@ -9,7 +10,7 @@ local ttpoe = Proto("ttpoe", "Tesla Transport Protocol over Ethernet")
 local hello = Proto("ttphello", "ttp-fabric hello")
 
 ttpoe.prefs.check_crc = Pref.bool("Verify CRCs", false,
-	"Verify the CRC32C of extended frames on raw Ethernet. It is slow.")
+	"Verify the CRC32C of extended frames on raw Ethernet, and of links' flits. It is slow.")
 
 local opcodes = {
 	[0] = "OPEN", "OPEN_ACK", "OPEN_NACK", "CLOSE", "CLOSE_ACK", "CLOSE_NACK", "PAYLOAD", "ACK",
@@ -157,7 +158,8 @@ local field = register(ttpoe, "ttpoe.", {
 })
 
 local hello_types = { "link", "announce", "link probe", "probe", "hint", "notice", "challenge" }
-local TYPE_TEST = 10
+local TYPE_FLITS, TYPE_TEST = 8, 10
+hello_types[TYPE_FLITS] = "flits"
 hello_types[TYPE_TEST] = "link test"
 local hello_field = register(hello, "ttphello.", {
 	{ "version", "uint8", "Version", DEC },
@@ -219,6 +221,27 @@ local hello_field = register(hello, "ttphello.", {
 	{ "trace.source", "uint24", "Trace source", DEC },
 	{ "detour", "uint24", "Detour for", DEC },
 	{ "detour.dead", "bool", "Unreachable", 8, nil, 0x01 },
+	{ "terms.offer", "uint32", "Offer", HEX },
+	{ "terms.echo", "uint32", "Offer answered", HEX },
+	{ "terms.ticket", "uint32", "Ticket", HEX },
+	{ "terms.taken", "uint32", "First flit not passed on", DEC },
+	{ "flits.poll", "bool", "Poll", 8, nil, 0x01 },
+	{ "flits.ticket", "uint32", "Ticket", HEX },
+	{ "flits.serial", "uint32", "Serial", DEC },
+	{ "status.ticket", "uint32", "Ticket of the status", HEX },
+	{ "status.serial", "uint32", "Serial last heard", DEC },
+	{ "status.next", "uint32", "First flit missing", DEC },
+	{ "status.reach", "uint16", "Reach", DEC },
+	{ "status.normal", "uint16", "Credits, normal", DEC },
+	{ "status.urgent", "uint16", "Credits, urgent", DEC },
+	{ "status.bulk", "uint16", "Credits, bulk", DEC },
+	{ "gap.offset", "uint16", "Gap at", DEC },
+	{ "gap.count", "uint16", "Flits in it", DEC },
+	{ "flit.sequence", "uint24", "Flit", DEC },
+	{ "flit.crc", "uint32", "CRC32C", HEX },
+	{ "segment.vc", "uint8", "Segment of channel", DEC, nil, 0xc0 },
+	{ "segment.sectors", "uint8", "Sectors", DEC, nil, 0x3f },
+	{ "segment.bytes", "bytes", "Bytes" },
 	{ "stamp.key", "uint32", "Key id", DEC },
 	{ "stamp.run", "uint32", "Run", HEX },
 	{ "stamp.count", "uint64", "Count", HEX },
@@ -248,8 +271,8 @@ for byte = 0, 255 do
 	crc_table[byte] = crc
 end
 
-local function crc_matches(bytes, range)
-	local crc = 0xffffffff
+local function crc_matches(bytes, range, so_far)
+	local crc = 0xffffffff - (so_far or 0)
 	for at = 1, #bytes do
 		crc = bit.bxor(bit.rshift(crc, 8), crc_table[bit.band(bit.bxor(crc, bytes:byte(at)), 255)])
 	end
@@ -611,8 +634,58 @@ local function read_flagged_stamp(tvb, flags_at, covered, tree)
 	end
 end
 
+local function read_hello_fields(value, tree, names_and_sizes)
+	for name, size in names_and_sizes:gmatch("(%S+) (%d+)") do
+		value:add(tree, hello_field[name], tonumber(size))
+	end
+end
+
+local function read_terms(value, tree)
+	read_hello_fields(value, tree, "terms.offer 4 terms.echo 4 terms.ticket 4 terms.taken 4")
+end
+
+local LINK_FLIT, FLIT_FRAME_FIXED, SEGMENT_STARTS = 640, 38, { 8, 136, 264, 392, 516, 636 }
+
+-- A capture of ttpd's has the frames inside as well, so they are not put together here.
+local function read_link_flit(tvb, at, ticket, tree)
+	local item, covered = tree:add(hello_field["flit.sequence"], tvb(at, 3)), LINK_FLIT - CRC_SIZE
+	item:set_len(LINK_FLIT)
+	for number = 1, 5 do
+		local header, start = tvb(at + 2 + number, 1), SEGMENT_STARTS[number]
+		local length = math.min(4 * header:bitfield(2, 6), SEGMENT_STARTS[number + 1] - start)
+		if length > 0 then
+			local segment = item:add(hello_field["segment.vc"], header)
+			segment:add(hello_field["segment.sectors"], header)
+			segment:add(hello_field["segment.bytes"], tvb(at + start, length))
+		end
+	end
+	local crc = tvb(at + covered, CRC_SIZE)
+	item:add(hello_field["flit.crc"], crc)
+	if ttpoe.prefs.check_crc and not crc_matches(tvb:raw(at, covered), crc, ticket) then
+		item:add_proto_expert_info(bad_hello)
+	end
+end
+
+local function read_flit_frame(tvb, covered, tree)
+	local header, count = reader(tvb, 5, covered), 0
+	read_hello_fields(header, tree, [[type 1 length 2 flits.poll 1 colour 1 flits.ticket 4
+		flits.serial 4 status.ticket 4 status.serial 4 status.next 4 status.reach 2
+		status.normal 2 status.urgent 2 status.bulk 2]])
+	while header:left() >= 4 do
+		read_hello_fields(header, tree, "gap.offset 2 gap.count 2")
+	end
+	tree:add(hello_field.crc, tvb(covered, CRC_SIZE))
+	for at = covered + CRC_SIZE, tvb:len() - LINK_FLIT, LINK_FLIT do
+		read_link_flit(tvb, at, tvb(10, 4):uint(), tree)
+		count = count + 1
+	end
+	return (count > 0 and string.format("Flits: %d, first %d", count,
+		tvb(covered + CRC_SIZE, 3):uint()) or tvb(8, 1):bitfield(7) == 1 and "Poll" or "Status")
+		.. (covered > FLIT_FRAME_FIXED and " [gap]" or "")
+end
+
 local health_options = { [3] = { "Bulletin", read_bulletin }, [4] = { "Detours", read_detours },
-	[5] = { "Stamp", read_stamp } }
+	[5] = { "Stamp", read_stamp }, [6] = { "Terms of protection", read_terms } }
 
 local function read_mesh_message(tvb, tree)
 	for _, row in ipairs({ { "type", 5, 1 }, { "length", 6, 2 }, { "id", 8, 3 },
@@ -685,6 +758,10 @@ function hello.dissector(tvb, pinfo, root)
 		or not crc_matches(tvb:raw(0, covered), tvb(covered, CRC_SIZE)) then
 		tree:add_proto_expert_info(bad_hello)
 		pinfo.cols.info = "Malformed"
+		return tvb:len()
+	end
+	if kind == TYPE_FLITS then
+		pinfo.cols.info = read_flit_frame(tvb, covered, tree)
 		return tvb:len()
 	end
 	if kind == TYPE_TEST then

@@ -180,7 +180,7 @@ def test_a_last_link_stays_slow_only_if_that_cures_it(alone):
     with Transfer(lab, pause=0.002):
         lab.fault("l1", "loss", "2%", "--from", "gpu1")
         wait_for(lambda: "slow-undone" in steps(lab, "gpu1", "p0"), "the trial", PATIENCE)
-        assert steps(lab, "gpu1", "p0")[:2] == ["kept", "slowed"]
+        assert steps(lab, "gpu1", "p0")[:3] == ["kept", "protected", "slowed"]
         row = port(lab, "gpu1", "p0")
         assert row["state"] == "degraded" and "slowed-mbps" not in row["tx"]
 

@@ -102,6 +102,36 @@ def test_traffic_survives_loss_and_damage(crews, lab):
     crews.await_links()
 
 
+@labs("raw-tsan")
+def test_links_are_protected_and_unprotected_under_traffic(crews, lab):
+    if crews.udp:
+        pytest.skip("commodity switches protect no link")
+
+    def total(counter):
+        return sum(lab[node].counter(counter) for node in crews.nodes)
+
+    def protect(choice):
+        lab.cli("link", "protect", "l[1-8]", choice)
+        wait_for(lambda: all(row["tx"].get("protected", False) == (choice == "on")
+                             for node in crews.nodes for row in lab[node].stats()["ports"]),
+                 f"protection to go {choice}", 60)
+
+    echoes = Echoes(lab).advance(16)
+    protect("on")
+    flits = total("link-flits-replayed")
+    for link in "l1", "l5":
+        lab.fault(link, "loss", "3%")
+    wait_for(lambda: echoes.advance(16) and total("link-flits-replayed") > flits + 20,
+             "replays", 60)
+    for link in "l1", "l5":
+        lab.fault(link, "clear")
+        lab.cli("link", "reset", link)
+    protect("off")
+    echoes.advance(16).finish()
+    assert not total("protection-failures")
+    crews.await_links()
+
+
 @labs("raw", "raw-tsan")
 def test_atomics_from_all_workers_are_atomic(lab):
     owner = MemoryEndpoint(lab["gpu1"])

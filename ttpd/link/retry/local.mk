@@ -7,6 +7,7 @@ libnode_a_SOURCES += \
 	ttpd/port/protection.c ttpd/port/protection.h
 
 ttpd_ttpd_SOURCES += ttpd/packing.c ttpd/packing.h
+EXTRA_DIST += docs/protected-links.md
 
 RETRY_RIG = tests/sim/retry_rig.c tests/sim/retry_rig.h
 check_PROGRAMS += tests/sim/test_link_retry tests/sim/test_protection

@@ -99,7 +99,9 @@ def star(endpoints: int = 2, planes: int = 1, rate_mbps: Optional[int] = None,
     links = [{"name": f"l{number}", "a": {"node": a, "port": f"p{a_port}"},
               "b": {"node": b, "port": f"p{b_port}"}, **limit}
              for number, (a, a_port, b, b_port) in enumerate(cables, 1)]
-    return {"pod": [{"name": "bench"}], "node": nodes, "link": links}
+    # Rows with a lossy cable are about the transport, from which link retry would hide the loss.
+    return {"health": {"auto-protect": False}, "pod": [{"name": "bench"}], "node": nodes,
+            "link": links}
 
 
 def without_daemons(fabric: Json) -> Json:

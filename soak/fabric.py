@@ -47,6 +47,11 @@ LINKS = [
     Link("trunk-b", "b", SWITCHES["b"], BRIDGE),
 ]
 
+# One in each plane, so that endpoints still feel the loss on their other link.
+PROTECTED_LINKS = ["green1-a", "red2-b"]
+# Both links of these are protected for a while, and lose frames meanwhile.
+PROTECTABLE_ENDPOINTS = ["blue1", "blue2", ROAMER]
+
 RANKS = 3
 APPLICATIONS = [
     *(Application(role, node) for role in ("messages", "memory") for node in ENDPOINTS),
@@ -74,5 +79,6 @@ def document(name: str) -> dict[str, Any]:
         "node": [{"name": node, "id": number, "pod": FIRST_PODS[node]} if node in FIRST_PODS else
                  {"name": node, "id": number, "role": "switch", "managed": node != BRIDGE}
                  for node, number in IDS.items()],
-        "link": [{"name": link.name, "a": end(link.near), "b": end(link.far)} for link in LINKS],
+        "link": [{"name": link.name, "a": end(link.near), "b": end(link.far),
+                  "protect": link.name in PROTECTED_LINKS} for link in LINKS],
     }}

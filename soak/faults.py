@@ -27,10 +27,18 @@ def _silence(stage: Stage, fault: Fault) -> None:
 
 def _degrade(stage: Stage, fault: Fault) -> None:
     """All of a node's links, since traffic would simply leave a single bad one."""
-    word = "loss" if fault.kind == "loss" else "corrupt"
+    word = "corrupt" if fault.kind == "corruption" else "loss"
     direction = ["--from", fault.node] if fault.one_way else []
     _spoil_cables(stage, fault, {link: [word, f"{percent}%", *direction] for link, percent
                                  in zip(fabric.links_of(fault.node), fault.percents)})
+
+
+def _protect(stage: Stage, fault: Fault) -> None:
+    for link in fabric.links_of(fault.node):
+        stage.cli("link", "protect", link, "on")
+    _degrade(stage, fault)
+    for link in fabric.links_of(fault.node):
+        stage.cli("link", "protect", link, "off")
 
 
 def _cut_off(stage: Stage, fault: Fault) -> None:
@@ -97,6 +105,7 @@ _ACTIONS: dict[str, Callable[[Stage, Fault], object]] = {
     "silence": _silence,
     "loss": _degrade,
     "corruption": _degrade,
+    "protection": _protect,
     "blackout": _cut_off,
     "isolation": _cut_off,
     "link-drain": _drain,
@@ -120,7 +129,7 @@ _ACTIONS: dict[str, Callable[[Stage, Fault], object]] = {
 
 def forgive(stage: Stage, fault: Fault) -> None:
     """For links that have come back by themselves. Each relapse would double their time out."""
-    if fault.kind in ("loss", "corruption"):
+    if fault.kind in ("loss", "corruption", "protection"):
         for link in fabric.links_of(fault.node):
             stage.cli("link", "reset", link)
 

@@ -17,7 +17,8 @@ LATEST_START_S = 1.5
 ISOLATION_S = 9.5
 # Encryption is in it twice, so that it goes both on and off.
 ROUND = [
-    "cut", "silence", "loss", "corruption", "blackout", "isolation", "link-drain", "switch-drain",
+    "cut", "silence", "loss", "corruption", "protection", "blackout", "isolation",
+    "link-drain", "switch-drain",
     "pod-move", "stale-move", "pod-reset", "rekey", "link-rekey", "encryption", "encryption",
     "kill-endpoint", "kill-switch", "kill-bridge", "kill-manager",
     "kill-messages", "kill-memory", "kill-allreduce",
@@ -50,8 +51,9 @@ def _aim(kind: str, plane: str, dice: random.Random) -> Fault | None:
     if kind in ("cut", "silence", "link-drain"):
         link = dice.choice([link.name for link in fabric.LINKS if link.plane == plane])
         return Fault(kind, link, {link})
-    if kind in ("loss", "corruption", "blackout", "isolation"):
-        node = dice.choice(fabric.ENDPOINTS)
+    if kind in ("loss", "corruption", "protection", "blackout", "isolation"):
+        node = dice.choice(fabric.PROTECTABLE_ENDPOINTS if kind == "protection" else
+                           fabric.ENDPOINTS)
         return Fault(kind, node, set(fabric.links_of(node)), node)
     if kind in ("switch-drain", "kill-switch", "kill-bridge"):
         switch = fabric.BRIDGE if kind == "kill-bridge" else fabric.SWITCHES[plane]

@@ -128,7 +128,7 @@ class Stage:
             "counters"]
         self.note("frames", node, counters["frames-replayed"],
                   counters["dropped-bad-crc"] + counters["dropped-bad-seal"],
-                  counters["frames-sealed"])
+                  counters["frames-sealed"], counters["link-flits-replayed"])
 
     def save_state(self) -> None:
         """What the daemons think, for whoever looks into a failure."""

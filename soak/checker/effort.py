@@ -8,12 +8,13 @@ from .pods import Judge, Pods
 from .verdict import SECOND, Verdict
 
 FAULTS = [
-    "cut", "silence", "loss", "corruption", "blackout", "isolation", "link-drain", "switch-drain",
+    "cut", "silence", "loss", "corruption", "protection", "blackout", "isolation",
+    "link-drain", "switch-drain",
     "pod-move", "stale-move", "pod-reset", "rekey", "link-rekey", "encryption-on", "encryption-off",
     "kill-endpoint", "kill-switch", "kill-bridge", "kill-manager",
     "kill-messages", "kill-memory", "kill-allreduce",
 ]
-FRAMES = ("replayed", "damaged", "encrypted")
+FRAMES = ("replayed", "damaged", "encrypted", "link-replayed")
 PODS = 3
 # For each second of the run: about a tenth of what an idle machine does.
 WORK_IN_A_POD = {"messages": 20, "atomics": 20, "writes-and-reads": 4, "all-reduces": 1,

@@ -43,7 +43,7 @@ class Run:
             self.write(f"{role}-1", "failed", 3, 0, errno.EACCES)
         self.time += SECOND
         self.settle(rounds)
-        self.note("frames", "red1", 1, 1, 1)
+        self.note("frames", "red1", 1, 1, 1, 1)
 
     def write(self, journal, *words):
         self.time += 1000

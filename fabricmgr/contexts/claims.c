@@ -271,8 +271,10 @@ static void conclude(struct manager *manager, struct context *context, enum ttp_
 	context->route = route;
 	context->why = why;
 	tell_outcome(manager, context, is_news);
-	if (route == TTP_ROUTE_SWITCHES)
+	if (route == TTP_ROUTE_SWITCHES) {
 		context->loss[0] = '\0';
+		context->unconfirmed = 0;
+	}
 	for (uint32_t i = 0; i < context->count; i++) {
 		struct claim *claim = context->claims[i];
 		struct context_offer offer = { .route = route };

@@ -6,6 +6,9 @@
 
 /* Each attempt leaves out the switches on which the last would not fit. */
 #define ATTEMPTS_MAX 64
+/* It doubles with each tree that was not confirmed, or busy switches would never catch up. */
+#define CONFIRM_TIME  (2 * SEC)
+#define DOUBLINGS_MAX 4
 
 /* A tree on its way. */
 struct draft {
@@ -253,6 +256,8 @@ static bool plant(const struct manager *manager, struct context *context, struct
 	for (uint32_t i = 0; i < draft->hop_count; i++)
 		json_object_put(draft->places[draft->hops[i].node].branches);
 	if (done) {
+		tree->deadline = clock_now() + (CONFIRM_TIME << context->unconfirmed);
+		context->unconfirmed = MIN(context->unconfirmed + 1, DOUBLINGS_MAX);
 		context->tenant->built++;
 		list_append(&manager->contexts->planting, &tree->in_planting);
 		retry_by(manager, NEVER);

@@ -84,6 +84,7 @@ struct context {
 	const char *why;    /* it has no tree */
 	char loss[WHY_MAX]; /* why it lost its tree, until an event has said so */
 	uint32_t rebuilds;
+	uint32_t unconfirmed;	      /* trees in a row that it was not offered */
 	uint64_t pause, paused_until; /* before its next tree, after members found one broken */
 	uint64_t since_ms;
 	struct list in_queue;

@@ -8,7 +8,6 @@
 #include "fabricmgr/report.h"
 #include "ttpd/context/tree.h"
 
-#define CONFIRM_TIME SEC
 /* How long a switch that has failed to take a tree is given no other. */
 #define SHUN_TIME (5 * SEC)
 
@@ -21,11 +20,9 @@ struct standing *standing_of(const struct manager *manager, struct tenant *tenan
 	HASH_FIND(hh, tenant->trees, &key, sizeof(key), tree);
 	if (tree || !(tree = malloc(sizeof(*tree))))
 		return tree;
-	*tree = (struct standing){ .key = key,
-				   .generation = generation,
-				   .service = service,
-				   .tenant = tenant,
-				   .deadline = clock_now() + CONFIRM_TIME };
+	*tree = (struct standing){
+		.key = key, .generation = generation, .service = service, .tenant = tenant
+	};
 	list_init(&tree->claims);
 	list_init(&tree->holdings);
 	list_init(&tree->in_doubt);

@@ -115,7 +115,8 @@ struct ttp_star {
  * reduces, the n-th batches of all members must have the same length and types.
  *
  * It waits while 128 batches are under way. A batch is under way until every receiver has room for
- * it, and, where this member gets a result, until it has received that.
+ * it, and, where this member gets a result, until it has received that. So as not to wait
+ * for ever, such a member then gets -EBUSY with TTP_FOREVER.
  */
 int ttp_star_send(struct ttp_context *context, const struct ttp_star *messages, size_t count,
 		  int timeout_ms);
@@ -123,6 +124,7 @@ int ttp_star_send(struct ttp_context *context, const struct ttp_star *messages, 
 /*
  * Receives up to `capacity` messages by value, and returns how many. It waits only for the first.
  * The root of a TTP_CONTEXT_DELIVER gets -EPIPE once all senders have gone, and loses none before.
+ * Waiting for ever for a reduction to which this member has sent nothing gives -EINVAL.
  */
 int ttp_star_recv(struct ttp_context *context, struct ttp_star *messages, size_t capacity,
 		  int timeout_ms);

@@ -96,6 +96,9 @@ int ttp_star_send(struct ttp_context *context, const struct ttp_star *messages, 
 		    (reduces(context) &&
 		     !words_are_reducible(messages[i].type, context->reduction)))
 			return -EINVAL;
+	/* Only this thread could make room, by receiving. */
+	if (timeout_ms < 0 && context_receives(context) && !window_room(&context->window))
+		return -EBUSY;
 	return context_await(context, attempt_send, &(struct outgoing_batch){ messages, count },
 			     timeout_ms);
 }
@@ -170,6 +173,9 @@ int ttp_star_recv(struct ttp_context *context, struct ttp_star *messages, size_t
 		return error;
 	if (!messages || !capacity || !context_receives(context))
 		return -EINVAL;
+	/* No result can come without a batch of ours. */
+	if (timeout_ms < 0 && reduces(context) && context->window.taken == context->window.next)
+		return context->error ? context->error : -EINVAL;
 	return context_await(context, attempt_receive,
 			     &(struct incoming_batch){ messages, capacity }, timeout_ms);
 }

@@ -413,6 +413,40 @@ static void test_a_member_that_stays_away_from_a_reroute_is_given_up(void **stat
 	assert_int_equal(ttp_context_state(members[0]).culprit, 1);
 }
 
+static void test_a_member_cannot_wait_for_ever_for_itself(void **state)
+{
+	struct ttp_context **members = join(*state, TTP_SUM, 2);
+	struct ttp_star star = { .type = TTP_STAR_TWO_DOUBLES };
+
+	assert_int_equal(ttp_star_recv(members[0], &star, 1, TTP_FOREVER), -EINVAL);
+	for (unsigned batch = 0; batch < SLOT_WINDOW; batch++)
+		assert_int_equal(ttp_star_send(members[0], &star, 1, TTP_FOREVER), 0);
+	assert_int_equal(ttp_star_send(members[0], &star, 1, 0), -EAGAIN);
+	assert_int_equal(ttp_star_send(members[0], &star, 1, TTP_FOREVER), -EBUSY);
+}
+
+static void test_a_flood_of_flows_from_a_members_node_breaks_no_tree(void **state)
+{
+	struct scene *scene = *state;
+	struct ttp_address to = { .node = scene->grove->switches[0].node->id };
+	struct ttp_endpoint *floods[3];
+
+	join(scene, TTP_SUM, 2);
+	sum_places(scene);
+	scene->grove->hosts[0].node->ports[0].down_gbps = 0.01;
+	for (size_t i = 0; i < ARRAY_SIZE(floods); i++) {
+		assert_int_equal(host_open(&scene->grove->hosts[0], &floods[i], false, 0, 0), 0);
+		for (to.service = 1; to.service <= 4000; to.service++)
+			ttp_connect(floods[i], to, 0);
+	}
+	sum_places(scene);
+	serve(scene, 200 * MSEC);
+	assert_int_equal(counter(scene, "context-flows-refused"), 12000);
+	assert_int_equal(counter(scene, "context-trees-broken"), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(floods); i++)
+		ttp_close(floods[i]);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
 
 int main(void)
@@ -434,6 +468,8 @@ int main(void)
 		TEST(test_with_no_manager_the_hosts_take_over_from_a_dead_switch),
 		TEST(test_a_death_is_told_to_all_within_a_second),
 		TEST(test_a_member_that_stays_away_from_a_reroute_is_given_up),
+		TEST(test_a_member_cannot_wait_for_ever_for_itself),
+		TEST(test_a_flood_of_flows_from_a_members_node_breaks_no_tree),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

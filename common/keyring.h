@@ -38,6 +38,11 @@ static inline const struct secret *keyring_find(const struct keyring *ring, uint
 	return NULL;
 }
 
+static inline bool ring_sends_plain(const struct keyring *ring)
+{
+	return !ring->send && !ring->strict;
+}
+
 /* Reads the form that slices and the store have. NULL is plain text. No error quotes a secret. */
 void keyring_read(struct keyring *ring, struct json_object *row, struct json_error *error);
 

@@ -103,8 +103,8 @@ static inline bool tables_port_joins_trees(const struct tables *tables, unsigned
 	const struct port_plan *plan = &tables->port[number];
 
 	return plan->link.expect == EXPECT_MANAGED &&
-	       (tables->is_switch || (plan->to_switch && tables->pod[0] && !tables->pod_keys.send &&
-				      !tables->pod_keys.strict));
+	       (tables->is_switch ||
+		(plan->to_switch && tables->pod[0] && ring_sends_plain(&tables->pod_keys)));
 }
 
 static inline struct destination *tables_find(const struct tables *tables, uint32_t id)

@@ -351,6 +351,40 @@ static void test_a_bad_slice_is_refused_with_its_row(void **state UNUSED)
 	}
 }
 
+static bool is_for_tree(unsigned in, struct envelope envelope)
+{
+	return switch_is_for_tree(tables, in, &envelope);
+}
+
+static void test_a_switch_has_trees_with_its_neighbours_of_the_roots_pod(void **state UNUSED)
+{
+	struct envelope base = frame(1, 100, 0);
+
+	load(leaf);
+	base.extended = false;
+	assert_true(is_for_tree(A, frame(1, 100, 0)) && is_for_tree(U1, frame(201, 100, 0)));
+	assert_false(is_for_tree(C, frame(1, 100, 0)) || is_for_tree(U1, frame(3, 100, 0)));
+	assert_false(is_for_tree(A, base) || is_for_tree(A, frame(1, 201, 0)));
+	assert_true(switch_admits_to_tree(tables, 1, 3) && switch_admits_to_tree(tables, 201, 3));
+	assert_false(switch_admits_to_tree(tables, 9, 3) || switch_admits_to_tree(tables, 1, 77));
+	assert_int_equal(path_map_of(&map, 203, NOW)->error, 0);
+	assert_int_equal(path_map_of(&map, 3, NOW)->error, -EACCES);
+}
+
+static void test_an_endpoint_talks_to_its_switches_unless_it_encrypts(void **state UNUSED)
+{
+	load(endpoint);
+	assert_true(is_for_tree(A, frame(101, 1, 0)));
+	assert_false(is_for_tree(A, frame(102, 1, 0)));
+	assert_int_equal(path_map_of(&map, 102, NOW)->ways[0].port, B);
+	assert_int_equal(path_map_of(&map, 103, NOW)->error, -EACCES);
+
+	tables->pod_keys.strict = true;
+	path_map_invalidate(&map);
+	assert_false(is_for_tree(A, frame(101, 1, 0)));
+	assert_int_equal(path_map_of(&map, 102, NOW)->error, -EACCES);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -370,6 +404,10 @@ int main(void)
 		cmocka_unit_test_teardown(test_made_up_ids_do_not_displace_a_peer_in_use, unload),
 		cmocka_unit_test_teardown(test_a_change_keeps_other_rows_and_port_numbers, unload),
 		cmocka_unit_test_teardown(test_a_bad_slice_is_refused_with_its_row, unload),
+		cmocka_unit_test_teardown(
+			test_a_switch_has_trees_with_its_neighbours_of_the_roots_pod, unload),
+		cmocka_unit_test_teardown(test_an_endpoint_talks_to_its_switches_unless_it_encrypts,
+					  unload),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

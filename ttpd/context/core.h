@@ -9,7 +9,7 @@
 #include "ttpd/context/counters.h"
 #include "ttpd/context/hub.h"
 #include "ttpd/session/chunk.h"
-#include "ttpd/transport/transport.h"
+#include "ttpd/session/session.h"
 
 /* A side of a tree's junction, with its flows while they last. */
 struct edge {
@@ -30,13 +30,20 @@ struct planted {
 	struct edge edges[];
 };
 
+/* The handles of flows that are yet to be refused. One user's flood must not end a node's trees. */
+struct refusals {
+	uint32_t count;
+	uint32_t *handles; /* OUTBOUND_MAX, which is all that a ttpd can open */
+};
+
 /* What the hub has in progress with one peer. */
 struct neighbour {
 	struct peer *peer;
 	struct list intakes, outlets;
 	uint32_t flow_count;
-	bool broken; /* it has made no sense, and is about to be failed */
-	struct list answering[VC_COUNT], sending;
+	bool broken;			/* it has made no sense, and is about to be failed */
+	struct list answering, sending; /* on the normal channel, which has all flows */
+	struct refusals refusals[VC_COUNT];
 };
 
 struct hub {
@@ -46,6 +53,7 @@ struct hub {
 	uint64_t now;
 
 	struct pool neighbours, intakes, outlets;
+	uint32_t *refused_handles;
 	struct list trees;
 	uint32_t tree_count;
 
@@ -54,8 +62,8 @@ struct hub {
 	struct planted *by_service[UINT16_MAX + 1];
 };
 
-/* Flows with one neighbour: far more than its applications or trees can have in use. */
-#define NEIGHBOUR_FLOWS_MAX 16384U
+/* Flows of trees with one neighbour: four times what its applications or trees can have in use. */
+#define NEIGHBOUR_FLOWS_MAX 8192U
 
 static inline uint32_t edge_side(const struct edge *edge)
 {

@@ -8,6 +8,7 @@
 
 /* A switch has 64 ports. Those who have just been unplugged need their places a while longer. */
 #define NEIGHBOURS_MAX 128U
+#define REFUSALS_BYTES ((size_t)NEIGHBOURS_MAX * VC_COUNT * OUTBOUND_MAX * sizeof(uint32_t))
 
 static struct hub *hub_of(struct transport_user *user)
 {
@@ -24,8 +25,12 @@ static struct neighbour *neighbour_of(struct hub *hub, struct peer *peer)
 	list_init(&neighbour->intakes);
 	list_init(&neighbour->outlets);
 	list_init(&neighbour->sending);
-	for (unsigned vc = 0; vc < VC_COUNT; vc++)
-		list_init(&neighbour->answering[vc]);
+	list_init(&neighbour->answering);
+	for (size_t vc = 0; vc < VC_COUNT; vc++)
+		neighbour->refusals[vc].handles =
+			hub->refused_handles +
+			((size_t)pool_index(&hub->neighbours, neighbour) * VC_COUNT + vc) *
+				OUTBOUND_MAX;
 	peer_hold(peer, neighbour);
 	return neighbour;
 }
@@ -42,8 +47,26 @@ static void settle(struct hub *hub, struct neighbour *neighbour)
 {
 	if (neighbour->flow_count || neighbour->broken)
 		return;
+	for (unsigned vc = 0; vc < VC_COUNT; vc++)
+		if (neighbour->refusals[vc].count)
+			return;
 	peer_release(neighbour->peer);
 	pool_put(&hub->neighbours, neighbour);
+}
+
+static bool has_flow_chunk(const struct neighbour *neighbour, unsigned vc)
+{
+	return vc == VC_NORMAL &&
+	       (!list_empty(&neighbour->answering) || !list_empty(&neighbour->sending));
+}
+
+static uint8_t *write_flow_chunk(struct hub *hub, struct neighbour *neighbour, uint8_t *at,
+				 const uint8_t *end)
+{
+	if (!list_empty(&neighbour->answering))
+		return intake_write(
+			hub, list_first(&neighbour->answering, struct intake, answering), at);
+	return outlet_write(hub, list_first(&neighbour->sending, struct outlet, sending), at, end);
 }
 
 static uint32_t fill(struct transport_user *user, struct peer *peer, unsigned vc, uint8_t *payload,
@@ -51,14 +74,15 @@ static uint32_t fill(struct transport_user *user, struct peer *peer, unsigned vc
 {
 	struct hub *hub = hub_of(user);
 	struct neighbour *neighbour = peer_state(peer);
-	struct list *answering = &neighbour->answering[vc], *sending = &neighbour->sending;
+	struct refusals *refusals = &neighbour->refusals[vc];
 	uint8_t *at = payload, *end = payload + room;
 
-	while (end - at >= CHUNK_ROOM && !list_empty(answering))
-		at = intake_write(hub, list_first(answering, struct intake, answering), at);
-	while (end - at >= CHUNK_ROOM && vc == VC_NORMAL && !list_empty(sending))
-		at = outlet_write(hub, list_first(sending, struct outlet, sending), at, end);
-	*more = !list_empty(answering) || (vc == VC_NORMAL && !list_empty(sending));
+	/* Refusals get half of a payload, so that neither they nor slots can starve the other. */
+	while (refusals->count && at < payload + room / 2)
+		at = intake_write_refusal(refusals, at);
+	while (end - at >= CHUNK_ROOM && has_flow_chunk(neighbour, vc))
+		at = write_flow_chunk(hub, neighbour, at, end);
+	*more = refusals->count || has_flow_chunk(neighbour, vc);
 	settle(hub, neighbour);
 	return (uint32_t)(at - payload);
 }
@@ -94,6 +118,8 @@ static void deliver(struct transport_user *user, struct peer *peer, unsigned vc,
 /* Breaking a tree frees no flow, so it may be done on the way through a list of them. */
 static void lose_flows(struct hub *hub, struct neighbour *neighbour, bool has_restarted)
 {
+	for (unsigned vc = 0; vc < VC_COUNT; vc++)
+		neighbour->refusals[vc].count = 0;
 	list_for_each(intake, &neighbour->intakes, struct intake, in_neighbour) {
 		if (intake->edge)
 			planted_break(hub, intake->edge->planted);
@@ -156,7 +182,10 @@ int hub_create(struct hub **created, const struct transport_config *config, stru
 					     .raw_failed = raw_failed };
 	hub->guard = guard;
 	list_init(&hub->trees);
-	if (pool_init(&hub->neighbours, sizeof(struct neighbour), NEIGHBOURS_MAX) ||
+	hub->refused_handles = memory_reserve(REFUSALS_BYTES);
+	/* Each neighbour has its full share of flows, so taking one never fails. */
+	if (!hub->refused_handles ||
+	    pool_init(&hub->neighbours, sizeof(struct neighbour), NEIGHBOURS_MAX) ||
 	    pool_init(&hub->intakes, sizeof(struct intake), NEIGHBOURS_MAX * NEIGHBOUR_FLOWS_MAX) ||
 	    pool_init(&hub->outlets, sizeof(struct outlet), NEIGHBOURS_MAX * NEIGHBOUR_FLOWS_MAX) ||
 	    transport_create(&hub->transport, config, wire, &hub->user)) {
@@ -178,6 +207,7 @@ void hub_destroy(struct hub *hub)
 	pool_destroy(&hub->outlets);
 	pool_destroy(&hub->intakes);
 	pool_destroy(&hub->neighbours);
+	memory_release(hub->refused_handles, REFUSALS_BYTES);
 	free(hub);
 }
 

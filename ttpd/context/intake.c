@@ -9,9 +9,9 @@
 static void owe(struct hub *hub, struct intake *intake, enum chunk_type type, bool urgent)
 {
 	intake->owed = type;
-	list_append_once(&intake->neighbour->answering[intake->vc], &intake->answering);
+	list_append_once(&intake->neighbour->answering, &intake->answering);
 	if (urgent)
-		transport_wake(hub->transport, intake->neighbour->peer, intake->vc);
+		transport_wake(hub->transport, intake->neighbour->peer, VC_NORMAL);
 }
 
 void intake_destroy(struct hub *hub, struct intake *intake)
@@ -52,30 +52,45 @@ uint8_t *intake_write(struct hub *hub, struct intake *intake, uint8_t *at)
 	return type == CHUNK_ACCEPT ? at : put64(at, intake->received);
 }
 
+uint8_t *intake_write_refusal(struct refusals *refusals, uint8_t *at)
+{
+	return put8(chunk_begin(at, CHUNK_REFUSE, refusals->handles[--refusals->count]),
+		    REFUSE_NO_SERVICE);
+}
+
 /* A stranger to a tree gets the same refusal as if there were none. */
+static bool refuse(struct hub *hub, struct neighbour *neighbour, const struct chunk *chunk)
+{
+	struct refusals *refusals = &neighbour->refusals[chunk->vc];
+
+	if (refusals->count == OUTBOUND_MAX)
+		return false;
+	refusals->handles[refusals->count++] = chunk->handle;
+	hub->counters[HUB_FLOWS_REFUSED]++;
+	transport_wake(hub->transport, neighbour->peer, chunk->vc);
+	return true;
+}
+
 static bool read_open(struct hub *hub, struct neighbour *neighbour, struct chunk *chunk)
 {
 	uint16_t service = read16(chunk->rest);
 	struct tree_branch from = { peer_node(neighbour->peer), read16(chunk->rest) };
 
-	if (chunk->rest->failed || neighbour->flow_count >= NEIGHBOUR_FLOWS_MAX ||
-	    !pool_left(&hub->intakes))
+	if (chunk->rest->failed)
 		return false;
 
-	struct intake *intake = pool_get(&hub->intakes);
-	struct edge *edge = chunk->vc == VC_NORMAL ? planted_find_edge(hub, service, from) : NULL;
+	struct edge *edge = planted_find_edge(hub, service, from);
 
-	*intake = (struct intake){
-		.neighbour = neighbour, .edge = edge, .remote = chunk->handle, .vc = chunk->vc
-	};
+	if (!edge || chunk->vc != VC_NORMAL || neighbour->flow_count >= NEIGHBOUR_FLOWS_MAX)
+		return refuse(hub, neighbour, chunk);
+
+	struct intake *intake = pool_get(&hub->intakes);
+
+	*intake = (struct intake){ .neighbour = neighbour, .edge = edge, .remote = chunk->handle };
 	list_init(&intake->answering);
 	list_append(&neighbour->intakes, &intake->in_neighbour);
 	neighbour->flow_count++;
-	owe(hub, intake, edge ? CHUNK_ACCEPT : CHUNK_REFUSE, true);
-	if (!edge) {
-		hub->counters[HUB_FLOWS_REFUSED]++;
-		return true;
-	}
+	owe(hub, intake, CHUNK_ACCEPT, true);
 	edge->intake = intake;
 	edge->had_intake = true;
 	outlet_wake(hub, edge);
@@ -171,7 +186,7 @@ bool intake_read(struct hub *hub, struct neighbour *neighbour, struct chunk *chu
 	struct intake *intake = pool_item(&hub->intakes, chunk->handle);
 	uint32_t credit;
 
-	if (!intake || intake->neighbour != neighbour || intake->vc != chunk->vc ||
+	if (!intake || intake->neighbour != neighbour || chunk->vc != VC_NORMAL ||
 	    intake->owed == CHUNK_ACCEPT || intake->owed == CHUNK_REFUSE)
 		return false;
 	switch (chunk->type) {

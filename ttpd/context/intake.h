@@ -8,11 +8,10 @@
 
 struct intake {
 	struct neighbour *neighbour; /* NULL while the item is free */
-	struct edge *edge;	     /* NULL if it is refused, and once its tree has closed */
+	struct edge *edge;	     /* NULL once its tree has closed */
 	struct list in_neighbour, answering;
 	uint32_t remote; /* the sender's handle */
-	uint8_t vc;
-	uint8_t owed; /* the chunk_type to send next */
+	uint8_t owed;	 /* the chunk_type to send next */
 	uint32_t lent;
 	uint64_t received;
 
@@ -25,6 +24,8 @@ struct intake {
 bool intake_read(struct hub *hub, struct neighbour *neighbour, struct chunk *chunk);
 /* Writes the chunk that it owes, and returns its end. This may free it. */
 uint8_t *intake_write(struct hub *hub, struct intake *intake, uint8_t *at);
+/* The same for a flow that was refused as it opened. */
+uint8_t *intake_write_refusal(struct refusals *refusals, uint8_t *at);
 /* Parts it from its edge, and tells the sender. */
 void intake_close(struct hub *hub, struct intake *intake);
 void intake_destroy(struct hub *hub, struct intake *intake);

@@ -24,8 +24,7 @@ static void schedule(struct hub *hub, struct outlet *outlet)
 
 static void open_flow(struct hub *hub, struct edge *edge)
 {
-	struct neighbour *neighbour =
-		pool_left(&hub->outlets) ? hub_neighbour(hub, edge->far.node) : NULL;
+	struct neighbour *neighbour = hub_neighbour(hub, edge->far.node);
 
 	edge->had_outlet = true;
 	if (!neighbour || neighbour->flow_count >= NEIGHBOUR_FLOWS_MAX) {

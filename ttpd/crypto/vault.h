@@ -31,11 +31,6 @@ static inline bool ring_accepts(const struct keyring *ring, uint32_t id)
 	return id ? keyring_find(ring, id) != NULL : !ring->strict;
 }
 
-static inline bool ring_sends_plain(const struct keyring *ring)
-{
-	return !ring->send && !ring->strict;
-}
-
 /* Whether both accept `id`, and mean the same by it. */
 bool rings_share(const struct keyring *a, const struct keyring *b, uint32_t id);
 

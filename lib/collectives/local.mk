@@ -21,7 +21,7 @@ libttp_objects_la_SOURCES += \
 	lib/collectives/watch.c lib/collectives/watch.h
 
 COLLECTIVE_TESTS = tests/collectives/test_arithmetic tests/collectives/test_groups \
-	tests/collectives/test_plans tests/collectives/test_results
+	tests/collectives/test_network tests/collectives/test_plans tests/collectives/test_results
 check_PROGRAMS += $(COLLECTIVE_TESTS)
 TESTS += $(COLLECTIVE_TESTS)
 trial_sources = tests/collectives/trial.c tests/collectives/trial.h
@@ -30,6 +30,10 @@ tests_collectives_test_arithmetic_LDADD = libttp-objects.la $(CMOCKA_LIBS) -lm
 tests_collectives_test_plans_LDADD = libttp-objects.la $(CMOCKA_LIBS)
 tests_collectives_test_groups_SOURCES = tests/collectives/test_groups.c $(job_sources)
 tests_collectives_test_groups_LDADD = $(SIM_LIBS) $(CMOCKA_LIBS)
+tests_collectives_test_network_SOURCES = tests/collectives/test_network.c $(job_sources)
+tests_collectives_test_network_LDADD = $(SIM_LIBS) $(CMOCKA_LIBS)
+tests_collectives_test_network_LDFLAGS = \
+	-Wl,--wrap=claim_open,--wrap=claim_read,--wrap=ttp_region_create
 tests_collectives_test_results_SOURCES = tests/collectives/test_results.c $(job_sources)
 tests_collectives_test_results_LDADD = $(SIM_LIBS) $(CMOCKA_LIBS)
 

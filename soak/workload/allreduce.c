@@ -9,8 +9,10 @@
 #define GROUP_NAME    "soak"
 #define JOIN_LIMIT_MS 10000
 #define TICK	      (80 * MSEC)
-#define COUNT_BITS    16
-#define VECTOR_BYTES  (sizeof(uint64_t) << COUNT_BITS)
+/* A group that has formed without a tree never gets one, so it forms again after this many. */
+#define CALLS_WITHOUT_TREE 150
+#define COUNT_BITS	   16
+#define VECTOR_BYTES	   (sizeof(uint64_t) << COUNT_BITS)
 
 static uint64_t plain_vector[(size_t)1 << COUNT_BITS], sums[(size_t)1 << COUNT_BITS];
 
@@ -27,10 +29,11 @@ static uint64_t fingerprint(const uint64_t *vector, size_t count)
 	return total;
 }
 
-static int reduce_until_error(struct workload *w, struct ttp_group *group, struct stars *stars,
-			      uint64_t *vector)
+static int reduce(struct workload *w, struct ttp_group *group, struct stars *stars,
+		  uint64_t *vector, bool has_tree)
 {
 	uint64_t name = stars->name, shared_random = name;
+	uint64_t last_call = has_tree ? UINT64_MAX : CALLS_WITHOUT_TREE;
 
 	for (uint64_t call = 0;; call++) {
 		size_t count = 1 + workload_size(&shared_random, COUNT_BITS);
@@ -48,6 +51,8 @@ static int reduce_until_error(struct workload *w, struct ttp_group *group, struc
 		JOURNAL("reduced", 0, 0, began, name, call, fingerprint(result, count));
 		if (ttp_group_algorithm(group) == TTP_ALGORITHM_NETWORK)
 			JOURNAL("switched", name, call);
+		if (call == last_call)
+			return 0;
 		error = stars_tick(stars, w);
 		if (error)
 			return error;
@@ -63,6 +68,7 @@ void allreduce_run(struct workload *w)
 		uint64_t name = workload_unique();
 		void *vector = plain_vector;
 		int error = ttp_group_join(&group, GROUP_NAME, w->rank, w->ranks, JOIN_LIMIT_MS);
+		bool has_tree = !error && !ttp_group_fallback(group);
 
 		if (!error)
 			error = ttp_broadcast(group, &name, sizeof(name), 0, TTP_FOREVER);
@@ -72,8 +78,9 @@ void allreduce_run(struct workload *w)
 		if (!error)
 			error = stars_join(&stars, group, name);
 		if (!error)
-			error = reduce_until_error(w, group, &stars, vector);
-		workload_failed(0, 0, error);
+			error = reduce(w, group, &stars, vector, has_tree);
+		if (error)
+			workload_failed(0, 0, error);
 		ttp_context_close(stars.context);
 		ttp_group_leave(group);
 		workload_sleep(PAUSE_AFTER_ERROR);

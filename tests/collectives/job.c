@@ -70,6 +70,7 @@ struct job *job_create(unsigned nodes, unsigned silent, uint64_t seed, struct fa
 								.latency = 2 * USEC,
 								.buffer_bytes = MIB,
 								.faults = faults });
+	job->host_count = nodes;
 	job->hosts = calloc(nodes, sizeof(*job->hosts));
 	for (unsigned i = 0; i < nodes; i++) {
 		host_init(&job->hosts[i], &job->network->nodes[i],
@@ -91,7 +92,7 @@ void job_destroy(struct job *job)
 {
 	for (unsigned i = 0; i < job->rank_count; i++)
 		rank_kill(&job->ranks[i]);
-	for (unsigned i = 0; i < job->network->config.nodes; i++)
+	for (unsigned i = 0; i < job->host_count; i++)
 		host_stop(&job->hosts[i]);
 	network_destroy(job->network);
 	free(job->hosts);
@@ -137,7 +138,7 @@ static void run_until(struct job *job, uint64_t end, bool only_while_waiting)
 	struct network *network = job->network;
 
 	for (uint64_t start = network->now; network->now < end;) {
-		for (unsigned i = 0; i < network->config.nodes; i++) {
+		for (unsigned i = 0; i < job->host_count; i++) {
 			serve(&job->hosts[i]);
 			host_notice(&job->hosts[i]);
 		}

@@ -30,7 +30,7 @@ struct rank {
 struct job {
 	struct network *network;
 	struct host *hosts;
-	unsigned rank_count;
+	unsigned host_count, rank_count;
 	struct rank ranks[JOB_RANKS_MAX];
 };
 

@@ -18,7 +18,7 @@ LONG_SUM = 500_000
 @pytest.fixture(scope="module")
 def shared_lab(module_net):
     fabric = star_fabric(["train"] * 4 + ["other"] * 3)
-    fabric.tree["health"] = {"report-only": True}
+    fabric.tree["health"] = {"report-only": True, "auto-protect": False}
     return Lab(module_net, fabric).up()
 
 

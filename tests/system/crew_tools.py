@@ -22,7 +22,7 @@ NOISE = random.Random(8).randbytes(1 << 17)
 
 def two_planes(udp):
     """l1 to l4 lead from gpu1 to gpu4 to sw1, and l5 to l8 to sw2. UDP has commodity switches."""
-    fabric = Fabric()
+    fabric = Fabric().unprotected()
     for number in range(1, 5):
         fabric.endpoint(f"gpu{number}", **({"address": f"10.8.0.{number}"} if udp else {}))
     for switch in ("sw1", "sw2"):

@@ -245,7 +245,7 @@ def test_two_way_table_evicts_within_a_set(net):
 
 
 def test_raw_between_daemons_over_a_lossy_cable(make_lab):
-    lab = make_lab(pair_fabric())
+    lab = make_lab(pair_fabric().unprotected())
     lab.fault("l1", "loss", "2%")
     a, b = lab["gpu1"], lab["gpu2"]
     receiver = b.start("ttpcli", "recv", "--raw")

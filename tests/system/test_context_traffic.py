@@ -149,7 +149,7 @@ def test_three_port_switches_with_two_workers_sum_over_a_lossy_link(net):
     fabric.link("left", "top").link("right", "top")
     for node, switch in zip(nodes, ["left", "left", "right", "right"]):
         fabric.endpoint(node).link(node, switch)
-    lab = Lab(net, fabric).up(workers=2)
+    lab = Lab(net, fabric.unprotected()).up(workers=2)
     lab.fault("l1", "loss", "2%")
     said = reports(start(lab, "allreduce", 2_000_000, 5, 700, nodes))
     assert len({report["digest"] for report in said}) == 1

@@ -90,9 +90,7 @@ def test_real_traffic(net, envelope):
 
 
 def test_link_health(net, make_lab):
-    fabric = star_fabric()
-    fabric.tree["health"] = {"auto-protect": False}
-    lab = make_lab(fabric)
+    lab = make_lab(star_fabric().unprotected())
     path = net.directory / "health.pcap"
     capture = lab["gpu1"].start("ttpcli", "capture", "p0", path)
     wait_for(lambda: path.exists() and path.stat().st_size, "the capture to start")

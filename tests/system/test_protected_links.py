@@ -35,7 +35,7 @@ def shared_lab(module_net):
     fabric.tree["pod"][0]["encrypt"] = True
     for end in "ab":
         fabric.tree["link"][2][end]["vlan"] = 7
-    return Lab(module_net, fabric).up(workers=1)
+    return Lab(module_net, fabric).up()
 
 
 @pytest.fixture

@@ -33,7 +33,7 @@ def wait_for_bytes(host, count):
 
 @pytest.fixture(scope="module")
 def shared_lab(module_net):
-    return Lab(module_net, star_fabric()).up()
+    return Lab(module_net, star_fabric().unprotected()).up()
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def test_a_pipe_survives_loss_and_corruption_in_constant_memory(make_lab, mib):
         return lab.start("sh", "-c", f"head -c {mib}M /dev/zero | openssl enc -aes-128-ctr "
                          f"-K {'1' * 32} -iv {'2' * 32}", stdout=subprocess.PIPE).stdout
 
-    lab = make_lab(star_fabric())
+    lab = make_lab(star_fabric().unprotected())
     lab.fault("l1", "loss", "5%")
     lab.fault("l1", "corrupt", "1%")
     receiver = lab["gpu2"].start("ttpcli", "recv", stdout=subprocess.PIPE)

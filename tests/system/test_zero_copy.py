@@ -49,7 +49,7 @@ class InPlace(MemoryEndpoint):
 
 @pytest.fixture(scope="module")
 def shared_lab(module_net):
-    return Lab(module_net, star_fabric(["train", "train"])).up()
+    return Lab(module_net, star_fabric(["train", "train"]).unprotected()).up()
 
 
 @pytest.fixture

@@ -114,7 +114,8 @@ static void review_sender(struct ports *ports, struct port *port, uint64_t now)
 	struct pact_facts facts = {
 		.neighbour = health->neighbour_instance,
 		.wanted = port->plan->protect || health_needs_protection(health),
-		.alive = health->up && health->measures && !health->refusing,
+		.alive = health->up && health->measures && !health->refusing &&
+			 ports_own_mtu(ports, port) >= FLIT_FRAME_MTU_MIN,
 		.idle = protection_is_idle(port),
 	};
 	bool news = facts.wanted != health->pact.wanted;

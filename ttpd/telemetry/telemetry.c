@@ -36,6 +36,8 @@ static const struct {
 	{ "dropped-bad-length", REPORTED_RX_ERRORS },
 	{ "dropped-bad-hello", REPORTED_RX_ERRORS },
 	{ "dropped-bad-probe", REPORTED_RX_ERRORS },
+	{ "dropped-bad-flit-frame", REPORTED_RX_ERRORS },
+	{ "dropped-bad-flit", REPORTED_RX_ERRORS },
 	{ "dropped-queue-full", REPORTED_TX_DISCARDS },
 	{ "dropped-by-driver", REPORTED_TX_DISCARDS },
 	{ "dropped-invalid-send-descriptor", REPORTED_TX_ERRORS },

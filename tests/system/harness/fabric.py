@@ -46,6 +46,11 @@ class Fabric:
                                   "a": self._end(a), "b": self._end(b), **_leaves(leaves)})
         return self
 
+    def unprotected(self):
+        """For tests of what endpoints do about loss, which the ladder would soon hide."""
+        self.tree.setdefault("health", {})["auto-protect"] = False
+        return self
+
     def document(self):
         return {"ttp-fabric:fabric": {key: value for key, value in self.tree.items() if value}}
 

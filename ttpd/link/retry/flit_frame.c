@@ -7,6 +7,9 @@
 #define GAP_SIZE   4u
 #define FLAG_POLLS 0x01
 
+_Static_assert(FIXED_SIZE + RETRY_GAPS_MAX * GAP_SIZE + LINK_FLIT_SIZE == FLIT_FRAME_MTU_MIN,
+	       "a flit must fit beside any status");
+
 uint32_t flit_frame_header_size(const struct flit_frame *frame)
 {
 	return FIXED_SIZE + frame->status.gap_count * GAP_SIZE;

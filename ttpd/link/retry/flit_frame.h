@@ -12,6 +12,8 @@
 #include "ttpd/link/retry/link_flit.h"
 
 #define RETRY_GAPS_MAX 32u
+/* The longest header, and one flit. */
+#define FLIT_FRAME_MTU_MIN 810u
 
 /* What a receiver has. Every number is a running one, so a later status replaces a lost one. */
 struct retry_status {

@@ -20,8 +20,8 @@ FRAMES = 1_000_000
 
 def fabric(protect: bool) -> Json:
     plain = star(planes=0, rate_mbps=1000)
-    # The ladder would try to slow the lossy links for a moment.
-    return {**plain, "health": {"report-only": True},
+    # The ladder would protect the unprotected link, and try to slow it.
+    return {**plain, "health": {"report-only": not protect},
             "link": [{**link, "protect": protect} for link in plain["link"]]}
 
 

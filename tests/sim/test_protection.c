@@ -153,6 +153,12 @@ static void test_health_sees_the_loss_and_the_damage_that_traffic_does_not(void 
 	assert_int_equal(port_of(1)->health.verdict.evidence.fault, FAULT_CORRUPTION);
 	assert_int_equal(port_of(1)->health.figures.tx.loss_ppm, 0);
 	assert_true(port_of(0)->counters[PORT_DROP_FLIT] > 50);
+
+	/* It is neither slowed, nor is its protection a step. */
+	struct step step;
+
+	assert_true(steps_take(&rig->end[0].ports.steps, &step) && step.kind == STEP_KEPT);
+	assert_false(steps_take(&rig->end[0].ports.steps, &step));
 }
 
 static void assert_step(enum step_kind kind)

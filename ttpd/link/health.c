@@ -160,7 +160,9 @@ static bool take_sample(struct health *health, const struct sample *sample, uint
 		health->figures_at = 0;
 		return true;
 	}
-	if (fault && health->rung == RUNG_KEPT)
+	/* A trial costs rate and delay, which an operator who has chosen a remedy is spared. */
+	if (fault && health->rung == RUNG_KEPT &&
+	    (!health->always_protected || health->throttle.state != THROTTLE_IDLE))
 		health->throttle_news = throttle_add(&health->throttle, fault, sample, now);
 	return health->throttle_news || cured != verdict->cured ||
 	       inquired != verdict_inquires(verdict);

@@ -31,6 +31,7 @@ struct figures {
 struct health {
 	const struct health_policy *policy;
 	struct orders orders;
+	bool always_protected; /* by an operator */
 
 	bool up;       /* as hellos and carrier have it */
 	bool refusing; /* the driver takes no frames: carrier has gone, and we are yet to be told */

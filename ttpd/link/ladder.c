@@ -118,7 +118,7 @@ struct climber {
 	struct health *health;
 	struct steps *steps;
 	uint8_t port, spare;
-	bool replaced, dispensable, speaks, always_protected;
+	bool replaced, dispensable, speaks;
 	uint64_t now;
 };
 
@@ -214,12 +214,12 @@ static void tell_of_throttle(const struct climber *climber)
 static void tell_of_protection(const struct climber *climber)
 {
 	struct health *health = climber->health;
-	bool needed = health_needs_protection(health) && !climber->always_protected;
+	bool needed = health_needs_protection(health) && !health->always_protected;
 
 	if (needed == health->protection_told || (needed && !pact_sends_flits(&health->pact)))
 		return;
 	health->protection_told = needed;
-	if (!climber->always_protected)
+	if (!health->always_protected)
 		tell(climber, needed ? STEP_PROTECTED : STEP_UNPROTECTED, HEADING_OUT);
 }
 
@@ -284,7 +284,6 @@ void ladder_climb(const struct ladder *ladder, const struct usable *usable,
 			.dispensable = !(needed & bit) || spared ||
 				       ladder->bundle[port] & ~bit & usable_in_use(usable),
 			.speaks = ladder->speaks & bit,
-			.always_protected = ladder->always_protected & bit,
 			.now = now,
 		};
 

@@ -51,7 +51,6 @@ struct steps {
 /* A node's ports, as the ladder needs them. The arrays are set for those in `ports`. */
 struct ladder {
 	uint64_t ports, spares, high_priority;
-	uint64_t always_protected;
 	uint64_t doubtful;		 /* silent, or not heard by the neighbour */
 	uint64_t speaks;		 /* this end tells of the steps that both take */
 	uint64_t to_endpoint, unmanaged; /* by their neighbours */

@@ -66,6 +66,7 @@ void ports_configure(struct ports *ports, const struct tables *tables, uint64_t 
 			health_reset(&port->health, now);
 		port->health.policy = &tables->health;
 		port->health.orders = plan->orders;
+		port->health.always_protected = plan->protect;
 		port->plan = plan;
 		port->mac = mac_of_port(tables->id, plan->index);
 		port->node_cap = &ports->node_cap;

@@ -113,7 +113,7 @@ static void review_sender(struct ports *ports, struct port *port, uint64_t now)
 	enum pact_state before = health->pact.state;
 	struct pact_facts facts = {
 		.neighbour = health->neighbour_instance,
-		.wanted = port->plan->protect || health_needs_protection(health),
+		.wanted = health->always_protected || health_needs_protection(health),
 		.alive = health->up && health->measures && !health->refusing &&
 			 ports_own_mtu(ports, port) >= FLIT_FRAME_MTU_MIN,
 		.idle = protection_is_idle(port),

@@ -31,7 +31,6 @@ static void describe(struct ports *ports, struct ladder *ladder)
 		if (port->condition == LINK_SILENT || port->condition == LINK_UNHEARD)
 			ladder->doubtful |= bit;
 		ladder->unmanaged |= managed ? 0 : bit;
-		ladder->always_protected |= port->plan->protect ? bit : 0;
 		ladder->speaks |= !managed || tables->id < port->plan->link.id ? bit : 0;
 		ladder->to_endpoint |= port->link.neighbour.flags & HELLO_SWITCH ? 0 : bit;
 	}

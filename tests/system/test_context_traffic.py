@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from crew_tools import TSAN_TTPD
 from harness import BUILD, Fabric, Lab, star_fabric, wait_for
 from harness.library import Address, Endpoint
 
@@ -155,3 +156,21 @@ def test_three_port_switches_with_two_workers_sum_over_a_lossy_link(net):
     assert len({report["digest"] for report in said}) == 1
     assert set(merged(lab, ["left", "right"]).values()) == {5 * (1 + 245)}
     assert lab["left"].counter("frames-replayed")
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not TSAN_TTPD, reason="needs ttpd built for ThreadSanitizer")
+def test_trees_come_and_go_under_traffic_without_a_race(net):
+    lab = Lab(net, star_fabric(["train"] * 3)).up(workers=2)
+    lab.kill("sw1")
+    switch = lab["sw1"].start("setarch", "-R", TSAN_TTPD, "--config",
+                              lab["sw1"].rundir / "ttpd.json", "--workers", 2,
+                              env={"TSAN_OPTIONS": "halt_on_error=1"})
+    wait_for(lambda: lab["sw1"].daemon_pid(), "the switch", timeout=60)
+    standing = start(lab, "allreduce", 100_000, 0, 700)
+    wait_for_work(lab, "sw1")
+    for service, kind in enumerate(["copy", "reduce", "allreduce"], 701):
+        reports(start(lab, kind, 100_000, 3, service))
+    stop_and_compare(standing)
+    assert switch.poll() is None, switch.errors
+    assert lab["sw1"].counter("context-trees-added") >= 4

@@ -1,5 +1,7 @@
 #include "ttpd/context/intake.h"
 
+#include <assert.h>
+
 #include "ttpd/context/outlet.h"
 
 /* Enough for a window of slots, also in the smallest frames. */
@@ -124,6 +126,7 @@ static uint32_t read_slot(struct hub *hub, struct intake *intake, const uint8_t 
 			       : length;
 	}
 	if (offset >= SLOT_HEADER) {
+		assert(intake->data);
 		length = framing_pass_data(framing, length);
 		memcpy(intake->data + (offset - SLOT_HEADER), bytes, length);
 	} else {

@@ -1,5 +1,7 @@
 #include "ttpd/context/outlet.h"
 
+#include <assert.h>
+
 #define PREFIX_BYTES (FRAGMENT_HEADER + SLOT_HEADER)
 
 static bool has_slot(const struct edge *edge)
@@ -34,6 +36,7 @@ static void open_flow(struct hub *hub, struct edge *edge)
 
 	struct outlet *outlet = edge->outlet = pool_get(&hub->outlets);
 
+	assert(outlet);
 	*outlet = (struct outlet){ .neighbour = neighbour, .edge = edge };
 	list_init(&outlet->sending);
 	list_append(&neighbour->outlets, &outlet->in_neighbour);

@@ -42,13 +42,12 @@ bool output_wants(const struct lyd_node *parent, const char *name)
 	return schema ? demand_covers(parent->priv, schema) : parent != NULL;
 }
 
-static bool wants_entry(const struct lyd_node *parent, const char *list, const char *key)
+static bool wants_entry(const struct lyd_node *parent, const char *list, const char *key,
+			const char *second_key)
 {
-	const char *only = parent && parent->priv
-				   ? demand_key(parent->priv, child_schema(parent, list))
-				   : NULL;
-
-	return output_wants(parent, list) && (!only || !strcmp(only, key));
+	return output_wants(parent, list) &&
+	       (!parent->priv ||
+		demand_covers_entry(parent->priv, child_schema(parent, list), key, second_key));
 }
 
 struct lyd_node *output_container(struct lyd_node *parent, const char *name)
@@ -65,7 +64,7 @@ struct lyd_node *output_pair_entry(struct lyd_node *parent, const char *list, co
 {
 	struct lyd_node *entry = NULL;
 
-	if (wants_entry(parent, list, key) &&
+	if (wants_entry(parent, list, key, second_key) &&
 	    !lyd_new_list(parent, NULL, list, IN_OUTPUT, &entry, key, second_key))
 		entry->priv = parent->priv;
 	return entry;

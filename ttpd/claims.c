@@ -85,7 +85,28 @@ static uint8_t count_planes(const struct tables *tables)
 	return planes;
 }
 
-/* The node itself keeps a pod with keys off the switches, without waiting for the manager. */
+/* Whether the node has ports to that switch, and all are down. */
+static bool is_cut_off(const struct daemon *daemon, uint32_t first_switch)
+{
+	bool any = false;
+
+	for_each_bit(number, daemon->tables->ports) {
+		const struct port_plan *plan = &daemon->tables->port[number];
+
+		if (plan->link.id != first_switch)
+			continue;
+
+		struct json_object *row = json_object_object_get(daemon->reported, plan->name);
+		const char *state = json_object_get_string(json_object_object_get(row, "state"));
+
+		if (!state || strcmp(state, "down") != 0)
+			return false;
+		any = true;
+	}
+	return any;
+}
+
+/* With keys for its pod, or no link to its switch, the node need not wait for a manager's word. */
 static void tell(struct claims *claims, struct context_claim *claim)
 {
 	const struct keyring *keys = &claims->daemon->tables->pod_keys;
@@ -95,6 +116,9 @@ static void tell(struct claims *claims, struct context_claim *claim)
 
 	memset(&offer, 0, sizeof(offer));
 	offer.route = encrypts ? TTP_ROUTE_ENCRYPTED : claim->offer.route;
+	if (offer.route == TTP_ROUTE_SWITCHES &&
+	    is_cut_off(claims->daemon, claim->offer.first_switch))
+		offer.route = TTP_ROUTE_BROKEN;
 	if (offer.route == TTP_ROUTE_SWITCHES) {
 		offer.first_switch = claim->offer.first_switch;
 		offer.service = claim->offer.service;

@@ -16,5 +16,5 @@ void claims_take_offers(struct claims *claims, struct json_object *offers,
 			struct json_error *error);
 /* Adds the whole table "claims" to a message. */
 void claims_report(struct claims *claims, struct json_object *message);
-/* Call it when the tables have changed. If the node has left its pod, all claims end. */
+/* Call it when tables or ports have changed. If the node has left its pod, all claims end. */
 void claims_review(struct claims *claims, bool left_pod);

@@ -171,6 +171,7 @@ void daemon_report_now(struct daemon *daemon)
 	json_object_put(changes);
 	json_object_put(daemon->reported);
 	daemon->reported = ports;
+	claims_review(daemon->claims, false);
 	repairs_update(daemon);
 }
 

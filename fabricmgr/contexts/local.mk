@@ -5,6 +5,7 @@ fabricmgr_fabricmgr_SOURCES += \
 	fabricmgr/contexts/claims.c \
 	fabricmgr/contexts/contexts.c fabricmgr/contexts/contexts.h \
 	fabricmgr/contexts/describe.c \
+	fabricmgr/contexts/offers.c \
 	fabricmgr/contexts/planner.c \
 	fabricmgr/contexts/registry.h \
 	fabricmgr/contexts/sites.c \

@@ -24,6 +24,7 @@ struct site {
 	uint32_t id, membership;       /* with which it was last heard */
 	struct claim *claims;	       /* by service, like the next */
 	struct holding *holdings;
+	uint32_t claim_count;
 	struct use use;
 	uint64_t shunned_until; /* it has failed to take a tree */
 	bool silent;		/* and has not even said so */
@@ -163,11 +164,16 @@ void sites_free(struct manager *manager);
 void claim_take(struct manager *manager, struct site *site, const struct fabric_pod *pod,
 		uint16_t service, struct json_object *row, bool fresh, struct json_error *error);
 void claim_drop(const struct manager *manager, struct claim *claim);
-/* Gives its claims a tree, or the reason for none. */
-void context_settle(struct manager *manager, struct context *context);
 
 #define CONTEXT_NAME_MAX sizeof("4294967295-0123456789abcdef")
 const char *context_name(const struct context *context, char text[CONTEXT_NAME_MAX]);
+
+/* offers.c */
+
+/* Sends it, unless the claim has it already. */
+void claim_offer(const struct manager *manager, struct claim *claim, struct context_offer offer);
+/* Takes it off its queue, and gives its claims a tree, or the reason for none. */
+void context_settle(struct manager *manager, struct context *context);
 
 /* standing.c */
 

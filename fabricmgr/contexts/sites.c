@@ -73,6 +73,7 @@ static void free_site(const struct manager *manager, struct site *site)
 {
 	drop_all(manager, site);
 	empty_outbox(site);
+	/* NOLINTNEXTLINE(clang-analyzer-*): it does not know that the table's head has no prev */
 	HASH_DEL(manager->contexts->sites, site);
 	free(site);
 }

@@ -29,9 +29,11 @@ struct tree_map {
 	struct tree_hop *hops;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): a declaration cannot have them */
 #define for_each_neighbour(next, map, of)                                         \
 	for (const struct neighbour *next = (map)->neighbours + (map)->first[of]; \
 	     (next) < (map)->neighbours + (map)->first[(of) + 1]; (next)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static void list_neighbours(struct tree_map *map, const bool *usable)
 {

@@ -1,5 +1,7 @@
 #include "fabricmgr/restconf/demand.h"
 
+#include <string.h>
+
 static const struct path_step *step_of(const struct path *path, const struct lysc_node *schema)
 {
 	for (const struct path_step *step = path->steps; step < path->steps + path->length; step++)
@@ -20,9 +22,12 @@ bool demand_covers(const struct restconf_demand *demand, const struct lysc_node 
 	return above == target && (named || fields_below(demand->fields, schema));
 }
 
-const char *demand_key(const struct restconf_demand *demand, const struct lysc_node *list)
+bool demand_covers_entry(const struct restconf_demand *demand, const struct lysc_node *list,
+			 const char *key, const char *second_key)
 {
 	const struct path_step *step = step_of(demand->path, list);
+	const struct lyd_node *asked = step && step->probe ? lyd_child(step->probe) : NULL;
 
-	return step && step->probe ? lyd_get_value(lyd_child(step->probe)) : NULL;
+	return !asked || (!strcmp(lyd_get_value(asked), key) &&
+			  (!second_key || !strcmp(lyd_get_value(asked->next), second_key)));
 }

@@ -11,5 +11,6 @@ struct restconf_demand {
 
 /* Whether such a node, or something below it, can be in the reply. Keys are not asked about. */
 bool demand_covers(const struct restconf_demand *demand, const struct lysc_node *schema);
-/* The first key of the one entry of this list that is asked for, or NULL for any. */
-const char *demand_key(const struct restconf_demand *demand, const struct lysc_node *list);
+/* Whether the entry of this list with these keys is asked for. `second_key` may be NULL. */
+bool demand_covers_entry(const struct restconf_demand *demand, const struct lysc_node *list,
+			 const char *key, const char *second_key);

@@ -106,6 +106,10 @@ def test_a_tree_that_its_members_give_up_is_replaced_ever_later(lab):
     _, claims = join([lab["gpu1"], lab["gpu2"]])
     trees = [same_tree(claims)]
     lab.kill("manager")
+    lab.fault("l1", "cut")
+    assert claims[0].offer()[0] == BROKEN and claims[1].is_quiet()
+    lab.fault("l1", "clear")
+    assert claims[0].offer() == trees[0]
     claims[0].renew(trees[0])
     lab.revive("manager")
     trees.append(same_tree(claims))
@@ -142,6 +146,7 @@ def test_a_restarted_manager_keeps_one_tree_and_clears_the_one_that_ended_meanwh
     same_tree([early, Claim(hosts[1], Endpoint(hosts[1]).address.service, 1, context=9)])
 
 
+@pytest.mark.long
 def test_encryption_and_a_change_of_pod_take_a_tree_away(lab):
     _, claims = join([lab["gpu1"], lab["gpu2"]])
     same_tree(claims)

@@ -307,7 +307,7 @@ def test_the_next_run_of_a_job_waits_for_the_last_and_gets_its_own_tree(net):
     wait_for(lambda: scene.holders() == {"sw1": 1}, "the old tree to go")
 
 
-@pytest.mark.parametrize("fault", ["failure", "silence"])
+@pytest.mark.parametrize("fault", ["failure", pytest.param("silence", marks=pytest.mark.long)])
 def test_a_switch_that_does_not_take_a_tree_is_passed_over(net, fault):
     scene = Scene(net, star_fabric(planes=2))
     if fault == "failure":

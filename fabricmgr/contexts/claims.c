@@ -195,15 +195,17 @@ void claim_take(struct manager *manager, struct site *site, const struct fabric_
 	const char *why =
 		context ? enter(context, claim, &request) : "the manager is out of memory";
 
-	if (context)
-		release(manager, context);
-	if (why) {
+	if (!context || why) {
 		refuse(manager, tenant, claim, request.id, why);
 		free(claim);
-	} else if (claim->has_offer && claim->offer.route == TTP_ROUTE_SWITCHES) {
+		if (context)
+			release(manager, context);
+		return;
+	}
+	context->admitted &= !fresh;
+	context_touch(manager, context);
+	if (claim->has_offer && claim->offer.route == TTP_ROUTE_SWITCHES) {
 		adopt(manager, claim);
 		take_complaint(manager, claim, row, error);
-	} else if (fresh) {
-		context->admitted = false;
 	}
 }

@@ -1,10 +1,11 @@
-/* The linker sends gateway_call() here, so nothing is ever dialled. */
+/* The linker sends gateway_call() here, so nothing is ever dialled, and usleep() too. */
 #include "tests/fuzz/etcd.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "fabricmgr/store/etcd/content.h"
 #include "fabricmgr/store/gzip.h"
@@ -28,6 +29,12 @@ static unsigned calls;
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 __typeof__(gateway_call) __wrap_gateway_call;
+__typeof__(usleep) __wrap_usleep;
+
+int __wrap_usleep(useconds_t duration UNUSED)
+{
+	return 0;
+}
 
 int __wrap_gateway_call(struct gateway *caller, const char *method UNUSED,
 			struct json_object *request, const struct gateway_pace *pace UNUSED,

@@ -59,7 +59,7 @@ libfuzz_manager_a_SOURCES = $(fabricmgr_fabricmgr_SOURCES)
 FUZZ_MANAGER_LIBS = libfuzz.a libfuzz-manager.a $(fabricmgr_fabricmgr_LDADD)
 tests_fuzz_fuzz_manager_LDADD = $(FUZZ_MANAGER_LIBS)
 tests_fuzz_fuzz_files_SOURCES = tests/fuzz/fuzz_files.c tests/fuzz/etcd.c tests/fuzz/etcd.h
-tests_fuzz_fuzz_files_LDFLAGS = -Wl,--wrap=gateway_call
+tests_fuzz_fuzz_files_LDFLAGS = -Wl,--wrap=gateway_call,--wrap=usleep
 tests_fuzz_fuzz_files_LDADD = $(FUZZ_MANAGER_LIBS)
 
 check_LIBRARIES += libfuzz-ttpd.a

@@ -264,6 +264,15 @@ static void expire(struct transport *t, struct conn *conn, uint64_t now)
 	timer_by(&t->timers, &conn->timer, next);
 }
 
+/*
+ * Up to twice as long, by the random tag. Two full tables with equal turns would each give up, at
+ * the same moment, the connection that the other has just made room for.
+ */
+static uint64_t table_turn(const struct connection *c)
+{
+	return MAX(TABLE_TURN, 8 * c->sender.cc.rtt) * (256 + c->tag % 256) / 256;
+}
+
 static bool idle(const struct conn *conn)
 {
 	const struct connection *c = (const struct connection *)conn;
@@ -274,7 +283,7 @@ static bool idle(const struct conn *conn)
 
 	if (!has_work(c) && !receiving)
 		return true;
-	return t->crowded && t->input_at >= c->placed_at + MAX(TABLE_TURN, 8 * c->sender.cc.rtt);
+	return t->crowded && t->input_at >= c->placed_at + table_turn(c);
 }
 
 static void abort_connection(struct transport *t, struct conn *conn, int error)

@@ -58,9 +58,9 @@ static int ask_for_capture(const char *port)
 
 	if (err)
 		status = daemon_error(rundir(), err);
-	else if (reply_text(reply, "error", NULL))
-		status = cli_error("%s", reply_text(reply, "error", NULL));
-	else if (reply_number(reply, "format") != CAPTURE_VERSION)
+	else if (json_text(reply, "error", NULL))
+		status = cli_error("%s", json_text(reply, "error", NULL));
+	else if (json_number(reply, "format") != CAPTURE_VERSION)
 		status =
 			cli_error("ttpd captures in another format; use the ttpcli of its version");
 	json_object_put(request);
@@ -174,8 +174,8 @@ static void complete_ports(struct cli *cli UNUSED)
 	struct json_object *stats = daemon_ask("stats");
 	struct json_object *ports = json_object_object_get(stats, "ports");
 
-	for (size_t i = 0; i < reply_length(ports); i++)
-		complete_offer(reply_text(json_object_array_get_idx(ports, i), "name", ""));
+	for (size_t i = 0; i < json_length(ports); i++)
+		complete_offer(json_text(json_object_array_get_idx(ports, i), "name", ""));
 	json_object_put(stats);
 }
 

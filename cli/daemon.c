@@ -146,7 +146,7 @@ struct json_object *daemon_ask(const char *name)
 {
 	struct json_object *reply;
 	int err = daemon_query(rundir(), name, &reply);
-	const char *refusal = reply_text(reply, "error", NULL);
+	const char *refusal = json_text(reply, "error", NULL);
 
 	if (!err && !refusal)
 		return reply;
@@ -156,21 +156,4 @@ struct json_object *daemon_ask(const char *name)
 		cli_error("ttpd: %s", refusal);
 	json_object_put(reply);
 	return NULL;
-}
-
-const char *reply_text(struct json_object *object, const char *key, const char *fallback)
-{
-	struct json_object *member = json_object_object_get(object, key);
-
-	return member ? json_object_get_string(member) : fallback;
-}
-
-uint64_t reply_number(struct json_object *object, const char *key)
-{
-	return json_object_get_uint64(json_object_object_get(object, key));
-}
-
-size_t reply_length(struct json_object *list)
-{
-	return json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
 }

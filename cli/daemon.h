@@ -1,8 +1,9 @@
 /* The client of ttpd's control socket: one JSON object a line, each way. */
 #pragma once
 
-#include <json-c/json.h>
 #include <stdint.h>
+
+#include "common/json.h"
 
 /* Connects to the ttpd of a run directory. Returns a socket, or a negative errno. */
 int daemon_connect(const char *dir);
@@ -22,7 +23,4 @@ int daemon_query(const char *dir, const char *name, struct json_object **reply);
 /* The same for this node's daemon. Reports any failure, a refusal too, and then returns NULL. */
 struct json_object *daemon_ask(const char *name);
 
-/* Members of a reply, for display: one that is absent gives `fallback`, 0 or an empty list. */
-const char *reply_text(struct json_object *object, const char *key, const char *fallback);
-uint64_t reply_number(struct json_object *object, const char *key);
-size_t reply_length(struct json_object *list);
+#define reply_text json_text

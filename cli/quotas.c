@@ -8,7 +8,7 @@
 
 static void add_name(struct table *table, struct json_object *row)
 {
-	uid_t uid = (uid_t)reply_number(row, "uid");
+	uid_t uid = (uid_t)json_number(row, "uid");
 	const struct passwd *entry = getpwuid(uid);
 
 	if (entry)
@@ -19,11 +19,11 @@ static void add_name(struct table *table, struct json_object *row)
 
 static void add_user(struct table *table, struct json_object *user, struct json_object *limits)
 {
-	bool exempt = json_object_get_boolean(json_object_object_get(user, "exempt"));
+	bool exempt = json_flag(user, "exempt");
 
 	json_object_object_foreach(limits, key, limit) {
-		uint64_t used = reply_number(json_object_object_get(user, "used"), key);
-		uint64_t refused = reply_number(json_object_object_get(user, "refused"), key);
+		uint64_t used = json_number(json_object_object_get(user, "used"), key);
+		uint64_t refused = json_number(json_object_object_get(user, "refused"), key);
 
 		if (!used && !refused)
 			continue;
@@ -37,13 +37,13 @@ static void add_user(struct table *table, struct json_object *user, struct json_
 
 static int print_usage(struct json_object *users, struct json_object *limits)
 {
-	if (!reply_length(users)) {
+	if (!json_length(users)) {
 		cli_note("No user has anything in use.");
 		return CLI_OK;
 	}
 	struct table *table = table_new("USER", "QUOTA", ">USED", ">LIMIT", ">REFUSED");
 
-	for (size_t i = 0; i < reply_length(users); i++)
+	for (size_t i = 0; i < json_length(users); i++)
 		add_user(table, json_object_array_get_idx(users, i), limits);
 	return table_print(table);
 }
@@ -58,16 +58,16 @@ static int print_limits(struct json_object *limits, struct json_object *reserved
 	}
 	int status = table_print(table);
 
-	if (!reply_length(reserved))
+	if (!json_length(reserved))
 		return status;
 	putchar('\n');
 	table = table_new("USER", "RESERVED-SERVICES");
-	for (size_t i = 0; i < reply_length(reserved); i++) {
+	for (size_t i = 0; i < json_length(reserved); i++) {
 		struct json_object *row = json_object_array_get_idx(reserved, i);
 
 		add_name(table, row);
-		table_cell(table, "%" PRIu64 "-%" PRIu64, reply_number(row, "first"),
-			   reply_number(row, "last"));
+		table_cell(table, "%" PRIu64 "-%" PRIu64, json_number(row, "first"),
+			   json_number(row, "last"));
 	}
 	return status | table_print(table);
 }

@@ -13,7 +13,7 @@
 
 static int show(const struct cli *cli, struct json_object *stats, bool restarted)
 {
-	const char *version = reply_text(stats, "version", "?");
+	const char *version = json_text(stats, "version", "?");
 
 	if (!cli->json) {
 		cli_print("ttpd %s %s", version, restarted ? "has restarted" : "needs no restart");
@@ -60,7 +60,7 @@ static int run_restart(struct cli *cli, UNUSED int argc, UNUSED char **argv)
 	if (!stats)
 		return CLI_FAILED;
 
-	bool due = !cli_flag(cli, "if-pending") || reply_text(stats, "pending-restart", NULL);
+	bool due = !cli_flag(cli, "if-pending") || json_text(stats, "pending-restart", NULL);
 
 	if (due) {
 		json_object_put(stats);

@@ -390,6 +390,11 @@ uint64_t json_need_uint(struct json_object *object, const char *key, uint64_t mi
 	return json_as_uint(json_need(object, key, json_type_int, error), key, min, max, error);
 }
 
+uint64_t json_get_count(struct json_object *object, const char *key, struct json_error *error)
+{
+	return json_get_uint(object, key, 0, UINT64_MAX, 0, error);
+}
+
 bool json_get_bool(struct json_object *object, const char *key, bool fallback,
 		   struct json_error *error)
 {
@@ -416,6 +421,23 @@ const char *json_need_string(struct json_object *object, const char *key, size_t
 {
 	json_need(object, key, json_type_string, error);
 	return json_get_string(object, key, max_length, "", error);
+}
+
+const char *json_text(struct json_object *object, const char *key, const char *fallback)
+{
+	struct json_object *member = json_object_object_get(object, key);
+
+	return member ? json_object_get_string(member) : fallback;
+}
+
+uint64_t json_number(struct json_object *object, const char *key)
+{
+	return json_object_get_uint64(json_object_object_get(object, key));
+}
+
+bool json_flag(struct json_object *object, const char *key)
+{
+	return json_object_get_boolean(json_object_object_get(object, key));
 }
 
 size_t json_length(struct json_object *array)

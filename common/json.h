@@ -50,6 +50,8 @@ uint64_t json_get_uint(struct json_object *object, const char *key, uint64_t min
 		       uint64_t fallback, struct json_error *error);
 uint64_t json_need_uint(struct json_object *object, const char *key, uint64_t min, uint64_t max,
 			struct json_error *error);
+/* Any number, and 0 if it is missing. */
+uint64_t json_get_count(struct json_object *object, const char *key, struct json_error *error);
 bool json_get_bool(struct json_object *object, const char *key, bool fallback,
 		   struct json_error *error);
 const char *json_get_string(struct json_object *object, const char *key, size_t max_length,
@@ -64,7 +66,15 @@ struct json_object *json_need(struct json_object *object, const char *key, enum 
 /* For an array's element. `what` names it in the error. */
 uint64_t json_as_uint(struct json_object *value, const char *what, uint64_t min, uint64_t max,
 		      struct json_error *error);
-/* 0 for NULL. */
+
+/*
+ * Unchecked getters, for display and for objects of our own making. A missing member gives the
+ * fallback, 0 or false; one of another type is converted as json-c does.
+ */
+const char *json_text(struct json_object *object, const char *key, const char *fallback);
+uint64_t json_number(struct json_object *object, const char *key);
+bool json_flag(struct json_object *object, const char *key);
+/* 0 for NULL, and for what is no array. */
 size_t json_length(struct json_object *array);
 
 /* Setters. A NULL string adds nothing. The last two return the new, empty member. */

@@ -121,22 +121,15 @@ int daemon_apply(struct daemon *daemon, struct json_object *slice, struct json_e
 	return 0;
 }
 
-static const char *text_in(struct json_object *row, const char *key)
-{
-	const char *text = json_object_get_string(json_object_object_get(row, key));
-
-	return text ? text : "";
-}
-
 static void log_port(struct daemon *daemon, const char *name, struct json_object *old,
 		     struct json_object *row)
 {
-	const char *state = text_in(row, "state"), *reason = text_in(row, "reason");
+	const char *state = json_text(row, "state", ""), *reason = json_text(row, "reason", "");
 	bool is_fault = !strcmp(state, "down") || !strcmp(state, "miswired") ||
 			!strcmp(state, "degraded") || !strcmp(state, "removed");
 
-	if ((strcmp(state, text_in(old, "state")) != 0 ||
-	     strcmp(reason, text_in(old, "reason")) != 0) &&
+	if ((strcmp(state, json_text(old, "state", "")) != 0 ||
+	     strcmp(reason, json_text(old, "reason", "")) != 0) &&
 	    (!old || log_allowed(&daemon->log_limit)))
 		log_about(is_fault ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO,
 			  &(struct log_topic){ "port-state", name }, "port %s: %s%s%s", name, state,

@@ -33,11 +33,6 @@ static void merge_tables(struct json_object *into, struct json_object *from,
 	}
 }
 
-static uint64_t get_counter(struct json_object *object, const char *key, struct json_error *error)
-{
-	return json_get_uint(object, key, 0, UINT64_MAX, 0, error);
-}
-
 struct json_object *slice_merge(struct json_object *current, struct json_object *message,
 				struct json_error *error)
 {
@@ -45,12 +40,12 @@ struct json_object *slice_merge(struct json_object *current, struct json_object 
 		json_fail(error, "this is not a slice; `ttpcli config slice` writes one");
 
 	uint64_t version = json_need_uint(message, "version", 1, UINT32_MAX, error);
-	uint64_t base = get_counter(message, "base", error);
+	uint64_t base = json_get_count(message, "base", error);
 
 	if (version != MANAGER_PROTOCOL_VERSION)
 		json_fail(error, "the slice has version %u, and this ttpd reads version %d",
 			  (unsigned)version, MANAGER_PROTOCOL_VERSION);
-	if (base && base != get_counter(current, "generation", error))
+	if (base && base != json_get_count(current, "generation", error))
 		json_fail(error, "the slice changes generation %ju, which this node does not have",
 			  (uintmax_t)base);
 
@@ -58,8 +53,8 @@ struct json_object *slice_merge(struct json_object *current, struct json_object 
 
 	json_set_uint(full, "version", version);
 	json_set_string(full, "store", json_get_string(message, "store", NODE_NAME_MAX, "", error));
-	json_set_uint(full, "epoch", get_counter(message, "epoch", error));
-	json_set_uint(full, "generation", get_counter(message, "generation", error));
+	json_set_uint(full, "epoch", json_get_count(message, "epoch", error));
+	json_set_uint(full, "generation", json_get_count(message, "generation", error));
 	json_set_uint(full, "base", 0);
 
 	struct json_object *tables = json_set_object(full, "tables");
@@ -175,7 +170,7 @@ static void read_self(struct tables *tables, struct json_object *self, struct js
 	get_name(tables->name, self, "name", error);
 	get_name(tables->pod, self, "pod", error);
 	get_address(&tables->address, self, error);
-	tables->membership = get_counter(self, "membership", error);
+	tables->membership = json_get_count(self, "membership", error);
 	tables->mtu = (uint32_t)json_get_uint(self, "mtu", 1280, UINT16_MAX, NIC_MTU_MAX, error);
 	tables->hello_ms =
 		(uint16_t)json_get_uint(self, "hello-ms", 1, UINT16_MAX, HELLO_MS_DEFAULT, error);
@@ -486,7 +481,7 @@ static void read_peer(struct builder *builder, const char *key, struct json_obje
 
 	destination->pod = 1;
 	destination->managed = json_get_bool(row, "managed", true, builder->error);
-	destination->membership = get_counter(row, "membership", builder->error);
+	destination->membership = json_get_count(row, "membership", builder->error);
 	get_name(destination->name, row, "name", builder->error);
 	get_address(&destination->address, row, builder->error);
 	if (destination->address.version &&
@@ -501,7 +496,7 @@ static void read_member(struct builder *builder, const char *key, struct json_ob
 	if (!json_object_object_get_ex(builder->pods, pod, NULL))
 		json_set_uint(builder->pods, pod, row_count(builder->pods) + 1);
 	destination_of(builder, key)->pod =
-		(uint32_t)get_counter(builder->pods, pod, builder->error);
+		(uint32_t)json_get_count(builder->pods, pod, builder->error);
 }
 
 struct tables *slice_tables(struct json_object *slice, const struct settings *settings,

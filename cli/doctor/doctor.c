@@ -50,7 +50,7 @@ static enum finding_level level_of(struct json_object *entry)
 	enum finding_level level = FINDING_OK;
 
 	while (level < FINDING_PROBLEM &&
-	       strcmp(reply_text(entry, "level", ""), levels[level].name) != 0)
+	       strcmp(json_text(entry, "level", ""), levels[level].name) != 0)
 		level++;
 	return level;
 }
@@ -58,13 +58,13 @@ static enum finding_level level_of(struct json_object *entry)
 static void print_finding(struct json_object *entry)
 {
 	enum finding_level level = level_of(entry);
-	const char *subject = reply_text(entry, "subject", NULL);
+	const char *subject = json_text(entry, "subject", NULL);
 
 	cli_print_color(levels[level].color, "%-7s  %-11s  %s%s%s", levels[level].name,
-			reply_text(entry, "check", ""), subject ? subject : "", subject ? ": " : "",
-			reply_text(entry, "finding", ""));
+			json_text(entry, "check", ""), subject ? subject : "", subject ? ": " : "",
+			json_text(entry, "finding", ""));
 	if (member_of(entry, "remedy"))
-		cli_print("%22s-> %s", "", reply_text(entry, "remedy", ""));
+		cli_print("%22s-> %s", "", json_text(entry, "remedy", ""));
 }
 
 /* Takes the findings. */

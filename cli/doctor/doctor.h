@@ -59,7 +59,7 @@ void check_managers(struct examination *exam);
 static inline bool uses_packet_sockets(const struct examination *exam)
 {
 	for (unsigned i = 0; i < exam->port_count; i++)
-		if (!strcmp(reply_text(exam->ports[i].status, "mode", ""), "packet"))
+		if (!strcmp(json_text(exam->ports[i].status, "mode", ""), "packet"))
 			return true;
 	return exam->settings && exam->settings->io == IO_PACKET;
 }

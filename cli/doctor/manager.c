@@ -89,8 +89,8 @@ static void ask_admission(int fd, SSL *ssl, const char *node, struct json_error 
 
 	if (!answer && ssl && ERR_peek_error())
 		json_fail(error, "%s", tls_failure(ssl, ERR_peek_error()));
-	else if (strcmp(reply_text(answer, "type", ""), "welcome") != 0)
-		json_fail(error, "%s", reply_text(answer, "message", "it does not answer"));
+	else if (strcmp(json_text(answer, "type", ""), "welcome") != 0)
+		json_fail(error, "%s", json_text(answer, "message", "it does not answer"));
 	ERR_clear_error();
 	json_object_put(answer);
 	BIO_free_all(stream);
@@ -165,18 +165,18 @@ static void try_managers(struct examination *exam, bool has_credentials)
 
 static void check_connection(struct examination *exam)
 {
-	const char *state = reply_text(exam->stats, "manager", "none");
+	const char *state = json_text(exam->stats, "manager", "none");
 
 	if (!strcmp(state, "none")) {
 		finding(exam, FINDING_OK, CHECK, NULL, "this node runs without one");
 	} else if (strcmp(state, "connected") != 0) {
 		finding(exam, FINDING_PROBLEM, CHECK, NULL, "ttpd is not connected: %s",
-			reply_text(exam->stats, "manager-problem", "it is still dialling"));
+			json_text(exam->stats, "manager-problem", "it is still dialling"));
 		advise_connection(exam, member_of(exam->stats, "certificate"));
-	} else if (!reply_number(exam->stats, "id")) {
+	} else if (!json_number(exam->stats, "id")) {
 		finding(exam, FINDING_PROBLEM, CHECK, NULL,
 			"connected, but the fabric has no managed node named %s",
-			reply_text(exam->stats, "node", "as this one"));
+			json_text(exam->stats, "node", "as this one"));
 		remedy(exam, "correct \"node\" in ttpd's settings, or see ttpcli node add --help");
 	} else {
 		finding(exam, FINDING_OK, CHECK, NULL, "ttpd is connected");

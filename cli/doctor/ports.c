@@ -87,8 +87,8 @@ static int ask_kernel(const char *name, struct interface_facts *facts)
 /* What the daemon makes of a port whose interface is in order. */
 static void check_state(struct examination *exam, const struct examined_port *port)
 {
-	const char *state = reply_text(port->status, "state", "has carrier");
-	const char *problem = reply_text(port->status, "problem", NULL);
+	const char *state = json_text(port->status, "state", "has carrier");
+	const char *problem = json_text(port->status, "problem", NULL);
 	bool broken = !strcmp(state, "down") || !strcmp(state, "miswired");
 
 	if (!problem) {
@@ -100,7 +100,7 @@ static void check_state(struct examination *exam, const struct examined_port *po
 		finding(exam, broken ? FINDING_PROBLEM : FINDING_WARNING, "port", port->name,
 			"%s: %s", state, problem);
 		remedy(exam,
-		       !strcmp(reply_text(port->status, "mode", ""), "closed")
+		       !strcmp(json_text(port->status, "mode", ""), "closed")
 			       ? "mend that; ttpd tries again every second"
 			       : "look at the cable and the far end; ttpcli link show says more");
 	}
@@ -132,7 +132,7 @@ static bool is_known_for_xdp(const char *driver)
 
 static void check_driver(struct examination *exam, const struct examined_port *port)
 {
-	const char *mode = reply_text(port->status, "mode", "closed");
+	const char *mode = json_text(port->status, "mode", "closed");
 	struct driver_names names;
 	const char *driver = ethtool_driver(port->name, &names) ? "its driver" : names.name;
 	bool known = is_known_for_xdp(driver);
@@ -157,11 +157,11 @@ static void check_driver(struct examination *exam, const struct examined_port *p
 
 static bool holds_our_program(const struct examined_port *port)
 {
-	const char *mode = reply_text(port->status, "mode", "packet");
+	const char *mode = json_text(port->status, "mode", "packet");
 
 	/* A port that is attached may still be unable to open its sockets. */
 	if (!strcmp(mode, "closed"))
-		return strstr(reply_text(port->status, "problem", ""), "cannot open");
+		return strstr(json_text(port->status, "problem", ""), "cannot open");
 	return strcmp(mode, "packet") != 0;
 }
 
@@ -215,8 +215,8 @@ static bool lacks_jumbo(const struct examination *exam, const struct examined_po
 {
 	struct utsname system;
 
-	if (strcmp(reply_text(port->status, "mode", "closed"), "closed") != 0)
-		return reply_number(port->status, "kernel-mtu");
+	if (strcmp(json_text(port->status, "mode", "closed"), "closed") != 0)
+		return json_number(port->status, "kernel-mtu");
 	return !uses_packet_sockets(exam) && !uname(&system) &&
 	       strverscmp(system.release, KERNEL_FOR_JUMBO) < 0;
 }
@@ -259,9 +259,9 @@ static bool is_set(const char *port, const char *setting)
 
 static void check_busy_poll(struct examination *exam, const struct examined_port *port)
 {
-	if (!is_true(port->status, "busy-poll"))
+	if (!json_flag(port->status, "busy-poll"))
 		return;
-	if (!is_true(port->status, "polls-driver")) {
+	if (!json_flag(port->status, "polls-driver")) {
 		finding(exam, FINDING_NOTE, "busy-poll", port->name,
 			"ttpd spins, but the kernel has given it no driver to poll");
 		remedy(exam,

@@ -64,10 +64,10 @@ const char *packaged_config(const char *path)
 
 static void describe_daemon(struct examination *exam)
 {
-	const char *restart = reply_text(exam->stats, "pending-restart", NULL);
+	const char *restart = json_text(exam->stats, "pending-restart", NULL);
 
 	finding(exam, FINDING_OK, "ttpd", NULL, "version %s is running",
-		reply_text(exam->stats, "version", "?"));
+		json_text(exam->stats, "version", "?"));
 	if (restart) {
 		finding(exam, FINDING_WARNING, "ttpd", NULL, "a restart is pending: %s", restart);
 		remedy(exam, "when no job runs here: ttpcli restart");
@@ -144,12 +144,12 @@ static struct examined_port *port_named(struct examination *exam, const char *na
 static void note_pause(struct examined_port *port, struct json_object *row)
 {
 	if (port && member_of(row, "pause"))
-		port->pause = is_true(row, "pause") ? PAUSE_ON : PAUSE_OFF;
+		port->pause = json_flag(row, "pause") ? PAUSE_ON : PAUSE_OFF;
 }
 
 static void take_running_ports(struct examination *exam, bool add)
 {
-	exam->fabric_mtu = (uint32_t)reply_number(exam->stats, "fabric-mtu");
+	exam->fabric_mtu = (uint32_t)json_number(exam->stats, "fabric-mtu");
 	json_for_each(row, member_of(exam->stats, "ports")) {
 		struct examined_port *port = port_named(exam, name_of(row), add);
 
@@ -183,7 +183,7 @@ static void take_configured_ports(struct examination *exam, bool add)
 			   *tables = member_of(slice, "tables");
 	struct json_object *self = member_of(member_of(tables, "node"), "self");
 
-	exam->fabric_mtu = (uint32_t)reply_number(self, "mtu");
+	exam->fabric_mtu = (uint32_t)json_number(self, "mtu");
 	for (unsigned i = 0; i < exam->settings->port_count; i++) {
 		struct examined_port *port = port_named(exam, exam->settings->ports[i].name, add);
 

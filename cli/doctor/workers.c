@@ -13,14 +13,14 @@ static struct json_object *workers_of(const struct examination *exam)
 
 unsigned worker_count(const struct examination *exam)
 {
-	if (reply_length(workers_of(exam)))
-		return (unsigned)reply_length(workers_of(exam));
+	if (json_length(workers_of(exam)))
+		return (unsigned)json_length(workers_of(exam));
 	return exam->settings ? MAX(exam->settings->workers, 1) : 1;
 }
 
 static bool are_pinned(const struct examination *exam)
 {
-	if (reply_length(workers_of(exam)))
+	if (json_length(workers_of(exam)))
 		return json_object_object_get(json_object_array_get_idx(workers_of(exam), 0),
 					      "cpu");
 	return exam->settings && exam->settings->cpus.count;
@@ -42,11 +42,11 @@ static int find_drudge(const struct examination *exam)
 	uint64_t total = 0, most = 0;
 	int drudge = -1;
 
-	for (size_t i = 0; i < reply_length(workers_of(exam)); i++) {
+	for (size_t i = 0; i < json_length(workers_of(exam)); i++) {
 		struct json_object *counters = json_object_object_get(
 			json_object_array_get_idx(workers_of(exam), i), "counters");
-		uint64_t bytes = reply_number(counters, "payload-bytes-sent") +
-				 reply_number(counters, "payload-bytes-received");
+		uint64_t bytes = json_number(counters, "payload-bytes-sent") +
+				 json_number(counters, "payload-bytes-received");
 
 		total += bytes;
 		drudge = bytes > most ? (int)i : drudge;
@@ -58,9 +58,9 @@ static int find_drudge(const struct examination *exam)
 void check_workers(struct examination *exam)
 {
 	struct json_object *counters = json_object_object_get(exam->stats, "counters");
-	uint64_t missed = reply_number(counters, "dropped-receive-ring-full") +
-			  reply_number(counters, "dropped-no-receive-buffer") +
-			  reply_number(counters, "dropped-worker-busy");
+	uint64_t missed = json_number(counters, "dropped-receive-ring-full") +
+			  json_number(counters, "dropped-no-receive-buffer") +
+			  json_number(counters, "dropped-worker-busy");
 	unsigned count = worker_count(exam), cpus = usable_cpus(exam);
 	int drudge = count > 1 ? find_drudge(exam) : -1;
 

@@ -252,11 +252,11 @@ int authority_issue(struct authority *authority, const struct holder *holder, un
 static bool add_revoked(X509_CRL *list, struct json_object *entry)
 {
 	X509_REVOKED *revoked = X509_REVOKED_new();
-	ASN1_TIME *when = ASN1_TIME_set(NULL, (time_t)reply_number(entry, "revoked"));
+	ASN1_TIME *when = ASN1_TIME_set(NULL, (time_t)json_number(entry, "revoked"));
 	ASN1_INTEGER *serial = s2i_ASN1_INTEGER(NULL, "0");
 	BIGNUM *number = NULL;
 	bool added = revoked && when && serial &&
-		     BN_hex2bn(&number, reply_text(entry, "serial", "")) &&
+		     BN_hex2bn(&number, json_text(entry, "serial", "")) &&
 		     BN_to_ASN1_INTEGER(number, serial) &&
 		     X509_REVOKED_set_serialNumber(revoked, serial) &&
 		     X509_REVOKED_set_revocationDate(revoked, when) &&

@@ -60,7 +60,7 @@ static int with_names(const struct cli *cli, char **argv, int first, names_actio
 		return CLI_FAILED;
 	int status = authority_open(&authority, ca_dir(cli));
 
-	if (!status && cli_option(cli, "out") && reply_length(names) > 1)
+	if (!status && cli_option(cli, "out") && json_length(names) > 1)
 		status = cli_usage(cli, "--out takes the credentials of one name; without it, each "
 					"gets a directory of its own");
 	if (!status)
@@ -117,7 +117,7 @@ static int add_hosts(const struct cli *cli, const struct holder *holder)
 	}
 	if (is_host(holder->name))
 		json_object_array_add(holder->hosts, json_object_new_string(holder->name));
-	else if (holder->kind == TLS_MANAGER && !reply_length(holder->hosts))
+	else if (holder->kind == TLS_MANAGER && !json_length(holder->hosts))
 		return cli_usage(cli, "'%s' is no host name; add --host", holder->name);
 	return CLI_OK;
 }
@@ -171,8 +171,8 @@ static bool is_meant(const struct cli *cli, struct json_object *entry, const cha
 	const char *kind = cli_option(cli, "kind");
 
 	return (!strcmp(name_of(entry), name) ||
-		!strcasecmp(reply_text(entry, "serial", ""), name)) &&
-	       (!kind || !strcmp(kind, reply_text(entry, "kind", "")));
+		!strcasecmp(json_text(entry, "serial", ""), name)) &&
+	       (!kind || !strcmp(kind, json_text(entry, "kind", "")));
 }
 
 /* The newest certificate with this name or serial number, preferring one that is not revoked. */
@@ -193,7 +193,7 @@ static struct json_object *find_newest(const struct cli *cli, const struct autho
 		if (valid &&
 		    !json_object_equal(member_of(valid, "kind"), member_of(entry, "kind"))) {
 			cli_error("'%s' has certificates as %s and as %s; choose with --kind", name,
-				  reply_text(valid, "kind", ""), reply_text(entry, "kind", ""));
+				  json_text(valid, "kind", ""), json_text(entry, "kind", ""));
 			return NULL;
 		}
 		valid = entry;
@@ -215,10 +215,10 @@ static int renew_one(const struct cli *cli, struct authority *authority, const c
 		return cli_error("'%s' was revoked; use 'ttpcli cert issue' to let it in again",
 				 name);
 
-	struct holder holder = { .kind = tls_kind_parse(reply_text(old, "kind", "")),
+	struct holder holder = { .kind = tls_kind_parse(json_text(old, "kind", "")),
 				 .name = name_of(old),
 				 .hosts = member_of(old, "hosts"),
-				 .directory = out ? out : reply_text(old, "directory", name) };
+				 .directory = out ? out : json_text(old, "directory", name) };
 
 	return issue(cli, authority, &holder);
 }
@@ -245,8 +245,8 @@ static void mark_revoked(const struct cli *cli, struct authority *authority, con
 		if (!is_meant(cli, entry, name) || member_of(entry, "revoked"))
 			continue;
 		json_set_uint(entry, "revoked", (uint64_t)time(NULL));
-		cli_note("revoking certificate %s of %s %s", reply_text(entry, "serial", ""),
-			 reply_text(entry, "kind", ""), name_of(entry));
+		cli_note("revoking certificate %s of %s %s", json_text(entry, "serial", ""),
+			 json_text(entry, "kind", ""), name_of(entry));
 	}
 }
 
@@ -258,9 +258,9 @@ static int tell_managers(const struct authority *authority)
 	int status = CLI_OK;
 
 	json_for_each(entry, authority->issued) {
-		const char *dir = reply_text(entry, "directory", "");
+		const char *dir = json_text(entry, "directory", "");
 
-		if (tls_kind_parse(reply_text(entry, "kind", "")) != TLS_MANAGER ||
+		if (tls_kind_parse(json_text(entry, "kind", "")) != TLS_MANAGER ||
 		    member_of(told, dir) || !authority_recognises(authority, dir, &identity))
 			continue;
 		json_set_bool(told, dir, true);
@@ -295,7 +295,7 @@ static int cert_revoke(struct cli *cli, UNUSED int argc, char **argv)
 
 static const char *state_of(struct json_object *entry)
 {
-	time_t left = (time_t)reply_number(entry, "expires") - time(NULL);
+	time_t left = (time_t)json_number(entry, "expires") - time(NULL);
 
 	if (member_of(entry, "revoked"))
 		return "revoked";
@@ -307,31 +307,31 @@ static int print_certificates(struct json_object *list)
 	struct table *table = table_new("NAME", "KIND", "STATE", "EXPIRES", "SERIAL");
 
 	json_for_each(entry, list) {
-		const char *state = reply_text(entry, "state", "");
+		const char *state = json_text(entry, "state", "");
 
 		table_cell(table, "%s", name_of(entry));
-		table_cell(table, "%s", reply_text(entry, "kind", ""));
+		table_cell(table, "%s", json_text(entry, "kind", ""));
 		table_cell_color(table, strcmp(state, "valid") ? COLOR_WARNING : COLOR_GOOD, "%s",
 				 state);
-		table_cell(table, "%.10s", reply_text(entry, "expires", ""));
-		table_cell(table, "%s", reply_text(entry, "serial", ""));
+		table_cell(table, "%.10s", json_text(entry, "expires", ""));
+		table_cell(table, "%s", json_text(entry, "serial", ""));
 	}
 	return table_print(table);
 }
 
 static void describe(struct json_object *shown, struct json_object *entry)
 {
-	time_t expires = (time_t)reply_number(entry, "expires");
+	time_t expires = (time_t)json_number(entry, "expires");
 	char date[32] = "";
 	struct tm parts;
 
 	if (gmtime_r(&expires, &parts))
 		strftime(date, sizeof(date), "%FT%TZ", &parts);
 	json_set_string(shown, "name", name_of(entry));
-	json_set_string(shown, "kind", reply_text(entry, "kind", ""));
+	json_set_string(shown, "kind", json_text(entry, "kind", ""));
 	json_set_string(shown, "state", state_of(entry));
 	json_set_string(shown, "expires", date);
-	json_set_string(shown, "serial", reply_text(entry, "serial", ""));
+	json_set_string(shown, "serial", json_text(entry, "serial", ""));
 }
 
 static int cert_list(struct cli *cli, UNUSED int argc, UNUSED char **argv)

@@ -242,11 +242,11 @@ static const char *find_message(struct json_object *value)
 {
 	const char *found = NULL;
 
-	for (size_t i = 0; i < reply_length(value) && !found; i++)
+	for (size_t i = 0; i < json_length(value) && !found; i++)
 		found = find_message(json_object_array_get_idx(value, i));
 	if (!json_object_is_type(value, json_type_object))
 		return found;
-	found = reply_text(value, "error-message", NULL);
+	found = json_text(value, "error-message", NULL);
 	for (struct lh_entry *member = json_object_get_object(value)->head; member && !found;
 	     member = member->next)
 		found = find_message(lh_entry_v(member));

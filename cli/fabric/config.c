@@ -52,7 +52,7 @@ void config_warn(const struct fabric *fabric, struct json_object *list)
 
 static int write_file_member(const struct cli *cli, struct json_object *output, unsigned mode)
 {
-	int status = output ? config_write(cli, reply_text(output, "file", ""), mode) : CLI_FAILED;
+	int status = output ? config_write(cli, json_text(output, "file", ""), mode) : CLI_FAILED;
 
 	json_object_put(output);
 	return status;
@@ -122,9 +122,9 @@ static int print_valid(struct json_object *verdict)
 {
 	cli_print_color(COLOR_GOOD,
 			"fabric %s is valid: endpoints %s, switches %s, links %s, pods %s",
-			name_of(verdict), reply_text(verdict, "endpoints", ""),
-			reply_text(verdict, "switches", ""), reply_text(verdict, "links", ""),
-			reply_text(verdict, "pods", ""));
+			name_of(verdict), json_text(verdict, "endpoints", ""),
+			json_text(verdict, "switches", ""), json_text(verdict, "links", ""),
+			json_text(verdict, "pods", ""));
 	return CLI_OK;
 }
 
@@ -203,10 +203,10 @@ static int print_history(struct json_object *entries)
 	struct table *table = table_new(">REVISION", "TIME", "USER", "CHANGE");
 
 	json_for_each(entry, entries) {
-		table_cell(table, "%s", reply_text(entry, "revision", "?"));
-		table_cell(table, "%s", reply_text(entry, "time", "?"));
-		table_cell(table, "%s", reply_text(entry, "user", "?"));
-		table_cell(table, "%s", reply_text(entry, "summary", ""));
+		table_cell(table, "%s", json_text(entry, "revision", "?"));
+		table_cell(table, "%s", json_text(entry, "time", "?"));
+		table_cell(table, "%s", json_text(entry, "user", "?"));
+		table_cell(table, "%s", json_text(entry, "summary", ""));
 	}
 	return table_print(table);
 }

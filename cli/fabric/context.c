@@ -12,7 +12,7 @@
 
 static const char *pod_of(struct json_object *entry)
 {
-	return reply_text(entry, "pod", "");
+	return json_text(entry, "pod", "");
 }
 
 static int compare_entries(const void *left, const void *right)
@@ -22,8 +22,8 @@ static int compare_entries(const void *left, const void *right)
 	int order = strverscmp(pod_of(a), pod_of(b));
 
 	return order ? order
-		     : strverscmp(reply_text(a, "switch", name_of(a)),
-				  reply_text(b, "switch", name_of(b)));
+		     : strverscmp(json_text(a, "switch", name_of(a)),
+				  json_text(b, "switch", name_of(b)));
 }
 
 /* The entries of one pod, or with NULL of all, in order. NULL once it has reported an error. */
@@ -39,7 +39,7 @@ static struct json_object *fetch(const struct cli *cli, const char *path, const 
 	json_for_each(entry, chosen ? all : NULL)
 		if (!pod || !strcmp(pod_of(entry), pod))
 			json_object_array_add(chosen, json_object_get(entry));
-	if (reply_length(chosen))
+	if (json_length(chosen))
 		json_object_array_sort(chosen, compare_entries);
 	json_object_put(all);
 	json_object_put(pods);
@@ -57,19 +57,19 @@ static int print_list(struct json_object *contexts)
 					">REBUILDS", "REASON");
 
 	json_for_each(context, contexts) {
-		const char *route = reply_text(context, "route", "-");
+		const char *route = json_text(context, "route", "-");
 
 		table_cell(table, "%s", pod_of(context));
 		table_cell(table, "%s", name_of(context));
-		table_cell(table, "%s", reply_text(context, "kind", "-"));
-		table_cell(table, "%s/%s", reply_text(context, "present", "-"),
-			   reply_text(context, "size", "-"));
+		table_cell(table, "%s", json_text(context, "kind", "-"));
+		table_cell(table, "%s/%s", json_text(context, "present", "-"),
+			   json_text(context, "size", "-"));
 		table_cell_color(table, color_of(route), "%s", route);
-		table_cell(table, "%s", reply_text(context, "apex", "-"));
-		table_cell(table, "%s", reply_text(context, "rebuilds", "-"));
-		table_cell(table, "%s", reply_text(context, "reason", "-"));
+		table_cell(table, "%s", json_text(context, "apex", "-"));
+		table_cell(table, "%s", json_text(context, "rebuilds", "-"));
+		table_cell(table, "%s", json_text(context, "reason", "-"));
 	}
-	if (!reply_length(contexts))
+	if (!json_length(contexts))
 		cli_note("no program has a context");
 	return table_print(table);
 }
@@ -85,16 +85,16 @@ static const char *nodes_beneath(struct json_object *context, const char *parent
 	struct json_object *seen = json_object_new_object(), *names = json_object_new_array();
 
 	json_for_each(member, seen && names ? member_of(context, "member") : NULL) {
-		const char *node = reply_text(member, "node", "");
+		const char *node = json_text(member, "node", "");
 
-		if (strcmp(reply_text(member, "switch", ""), parent ? parent : "") != 0 ||
+		if (strcmp(json_text(member, "switch", ""), parent ? parent : "") != 0 ||
 		    member_of(seen, node))
 			continue;
 		json_set_bool(seen, node, true);
 		json_object_array_add(names, json_object_new_string(node));
 	}
 
-	const char *text = reply_length(names) ? names_fold(names) : "";
+	const char *text = json_length(names) ? names_fold(names) : "";
 
 	json_object_put(seen);
 	json_object_put(names);
@@ -108,26 +108,26 @@ static void print_branch(struct json_object *context, const char *name, int dept
 
 	cli_print("%*s%s%s%s", 2 * depth, "", name, *nodes ? ": " : "", nodes);
 	json_for_each(part, member_of(context, "switch"))
-		if (!strcmp(reply_text(part, "parent", ""), name))
+		if (!strcmp(json_text(part, "parent", ""), name))
 			print_branch(context, name_of(part), depth + 1);
 }
 
 static int print_context(struct json_object *context)
 {
-	const char *route = reply_text(context, "route", "-");
-	const char *reason = reply_text(context, "reason", NULL);
+	const char *route = json_text(context, "route", "-");
+	const char *reason = json_text(context, "reason", NULL);
 
 	cli_print("context %s in pod %s: %s, %s of %s members, since %s", name_of(context),
-		  pod_of(context), reply_text(context, "kind", "-"),
-		  reply_text(context, "present", "-"), reply_text(context, "size", "-"),
-		  reply_text(context, "since", "-"));
+		  pod_of(context), json_text(context, "kind", "-"),
+		  json_text(context, "present", "-"), json_text(context, "size", "-"),
+		  json_text(context, "since", "-"));
 	cli_print_color(color_of(route), "route: %s%s%s", route, reason ? ": " : "",
 			reason ? reason : "");
 	if (member_of(context, "apex")) {
 		cli_print("tree: generation %s; rebuilds: %s",
-			  reply_text(context, "generation", "-"),
-			  reply_text(context, "rebuilds", "0"));
-		print_branch(context, reply_text(context, "apex", ""), 1);
+			  json_text(context, "generation", "-"),
+			  json_text(context, "rebuilds", "0"));
+		print_branch(context, json_text(context, "apex", ""), 1);
 	} else {
 		cli_print("nodes: %s", nodes_beneath(context, NULL));
 	}
@@ -142,7 +142,7 @@ static int context_show(struct cli *cli, UNUSED int argc, char **argv)
 	char path[256];
 
 	json_for_each(context, contexts)
-		namesakes += !strcmp(reply_text(context, "id", ""), argv[1]);
+		namesakes += !strcmp(json_text(context, "id", ""), argv[1]);
 	snprintf(path, sizeof(path), CLIENT_STATE "/context=%s,%s", pod_of(found), name_of(found));
 	json_object_put(contexts);
 	if (!found)
@@ -154,8 +154,8 @@ static int context_show(struct cli *cli, UNUSED int argc, char **argv)
 
 	struct json_object *entries = manager_get(cli, path);
 	struct json_object *context =
-		reply_length(entries) ? json_object_get(json_object_array_get_idx(entries, 0))
-				      : NULL;
+		json_length(entries) ? json_object_get(json_object_array_get_idx(entries, 0))
+				     : NULL;
 
 	json_object_put(entries);
 	return manager_show(cli, context, print_context);
@@ -172,9 +172,9 @@ static int print_uses(struct json_object *uses)
 		};
 
 		for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-			table_cell(table, "%s", reply_text(use, keys[i], "-"));
+			table_cell(table, "%s", json_text(use, keys[i], "-"));
 	}
-	if (!reply_length(uses))
+	if (!json_length(uses))
 		cli_note("no switch holds a tree");
 	return table_print(table);
 }

@@ -29,7 +29,7 @@ struct plug {
 
 static struct plug plug_of(struct json_object *end)
 {
-	return (struct plug){ reply_text(end, "node", ""), reply_text(end, "port", "") };
+	return (struct plug){ json_text(end, "node", ""), json_text(end, "port", "") };
 }
 
 static bool same_plug(struct plug a, struct plug b)
@@ -84,19 +84,19 @@ static void ensure_node(struct survey *survey, const char *name, struct json_obj
 	if (member_of(survey->nodes, name))
 		return;
 	struct json_object *node = draft_add(survey->draft, "node", name);
-	uint64_t id = reply_number(said, "id");
+	uint64_t id = json_number(said, "id");
 
 	while (!id || id_in_use(survey, id))
 		id = ++survey->next_id;
 	json_set_uint(node, "id", id);
-	if (!said || !strcmp(reply_text(said, "role", ""), "switch"))
+	if (!said || !strcmp(json_text(said, "role", ""), "switch"))
 		json_set_string(node, "role", "switch");
 	else
 		json_set_string(node, "pod", cli_option(survey->cli, "pod"));
 	if (!said)
 		json_set_bool(node, "managed", false);
 	remember(survey->nodes, name, node);
-	remember(survey->ids, reply_text(node, "id", ""), node);
+	remember(survey->ids, json_text(node, "id", ""), node);
 }
 
 static void keep_link(struct survey *survey, struct json_object *link)
@@ -147,9 +147,9 @@ static const char *tame(char name[FABRIC_NAME_MAX + 1], const char *text, const 
 static const char *lldp_name(struct json_object *port)
 {
 	struct json_object *lldp = member_of(port, "lldp");
-	const char *system = reply_text(lldp, "system", "");
+	const char *system = json_text(lldp, "system", "");
 
-	return *system ? system : reply_text(lldp, "chassis", "");
+	return *system ? system : json_text(lldp, "chassis", "");
 }
 
 /* Hellos pass through a commodity switch. LLDP does not, so it has the last word. */
@@ -171,14 +171,14 @@ static const char *configured_switch(struct survey *survey, struct plug near)
 	struct json_object *link = at_plug(survey->configured, near);
 	struct json_object *far = link ? member_of(survey->nodes, far_end(link, near).node) : NULL;
 
-	return member_of(far, "managed") && !is_true(far, "managed") ? name_of(far) : NULL;
+	return member_of(far, "managed") && !json_flag(far, "managed") ? name_of(far) : NULL;
 }
 
 static void survey_port(struct survey *survey, struct plug near, struct json_object *port)
 {
 	const char *system = lldp_name(port), *known = configured_switch(survey, near);
-	const char *far_port = reply_text(member_of(port, "lldp"), "port", "");
-	const char *alias = reply_text(survey->aliases, system, NULL);
+	const char *far_port = json_text(member_of(port, "lldp"), "port", "");
+	const char *alias = json_text(survey->aliases, system, NULL);
 	char node_name[FABRIC_NAME_MAX + 1], port_name[FABRIC_NAME_MAX + 1];
 
 	if (at_plug(survey->cabled, near))
@@ -208,7 +208,7 @@ static void index_configuration(struct survey *survey, struct json_object *links
 {
 	json_for_each(node, member_of(survey->draft, "node")) {
 		remember(survey->nodes, name_of(node), node);
-		remember(survey->ids, reply_text(node, "id", ""), node);
+		remember(survey->ids, json_text(node, "id", ""), node);
 	}
 	json_for_each(link, links) {
 		remember_link(survey->configured, link);
@@ -276,14 +276,14 @@ static void keep_unseen(struct survey *survey, struct json_object *links)
 		keep_link(survey, link);
 		json_object_array_add(unseen, json_object_new_string(name_of(link)));
 	}
-	if (reply_length(unseen))
+	if (json_length(unseen))
 		cli_warning("configured but not seen, and kept: %s", names_fold(unseen));
 	json_object_put(unseen);
 }
 
 static int run_survey(struct survey *survey, struct json_object *reports, struct json_object *links)
 {
-	if (!reply_length(reports))
+	if (!json_length(reports))
 		return cli_error("no node is connected to the manager; start ttpd on each host, "
 				 "with its \"ports\"");
 	if (mark_switches(survey, reports))

@@ -36,10 +36,10 @@ static void lay_out(FILE *out, struct json_object *draft)
 	json_object_object_foreach(draft, name, value) {
 		bool list = json_object_is_type(value, json_type_array);
 
-		if (list && !reply_length(value))
+		if (list && !json_length(value))
 			continue;
 		fprintf(out, "%s\n  \"%s\": %s", separator, name, list ? "[" : one_line(value));
-		for (size_t i = 0; i < reply_length(value); i++)
+		for (size_t i = 0; i < json_length(value); i++)
 			fprintf(out, "%s\n    %s", i ? "," : "",
 				one_line(json_object_array_get_idx(value, i)));
 		fputs(list ? "\n  ]" : "", out);

@@ -11,12 +11,12 @@
 
 static void print_event(struct json_object *event)
 {
-	const char *severity = reply_text(event, "severity", "?");
+	const char *severity = json_text(event, "severity", "?");
 	enum color color = strcmp(severity, "info") ? COLOR_WARNING : COLOR_NONE;
 
-	cli_print_color(strcmp(reply_text(event, "kind", ""), "alarm") ? color : COLOR_BAD,
-			"%s  %-7s  %-17s  %s", reply_text(event, "time", "?"), severity,
-			reply_text(event, "kind", "?"), reply_text(event, "message", ""));
+	cli_print_color(strcmp(json_text(event, "kind", ""), "alarm") ? color : COLOR_BAD,
+			"%s  %-7s  %-17s  %s", json_text(event, "time", "?"), severity,
+			json_text(event, "kind", "?"), json_text(event, "message", ""));
 }
 
 static int print_events(struct json_object *events)
@@ -49,12 +49,12 @@ static bool show_new(struct follower *follower, struct json_object *event)
 {
 	const char *subject = cli_option(follower->cli, "subject");
 
-	if (reply_number(event, "sequence") <= follower->last_sequence ||
-	    (subject && strcmp(subject, reply_text(event, "subject", "")) != 0))
+	if (json_number(event, "sequence") <= follower->last_sequence ||
+	    (subject && strcmp(subject, json_text(event, "subject", "")) != 0))
 		return true;
-	follower->last_sequence = reply_number(event, "sequence");
+	follower->last_sequence = json_number(event, "sequence");
 	snprintf(follower->last_time, sizeof(follower->last_time), "%s",
-		 reply_text(event, "time", ""));
+		 json_text(event, "time", ""));
 	if (follower->cli->json)
 		puts(json_print(event));
 	else
@@ -70,12 +70,12 @@ static void find_place(struct follower *follower)
 	bool overlaps = false;
 
 	json_for_each(event, events) {
-		uint64_t sequence = reply_number(event, "sequence");
+		uint64_t sequence = json_number(event, "sequence");
 
 		if (sequence > follower->last_sequence)
 			break;
 		overlaps = true;
-		if (strcmp(reply_text(event, "time", ""), follower->last_time) <= 0)
+		if (strcmp(json_text(event, "time", ""), follower->last_time) <= 0)
 			place = sequence;
 	}
 	if (overlaps)
@@ -93,7 +93,7 @@ static void catch_up(struct follower *follower)
 
 		json_for_each(event, events)
 			show_new(follower, event);
-		more = after && reply_length(events) == EVENTS_MAX;
+		more = after && json_length(events) == EVENTS_MAX;
 		json_object_put(events);
 	}
 }

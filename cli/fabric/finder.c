@@ -135,12 +135,12 @@ static void judge(struct candidate *candidate)
 	candidate->answer[candidate->length] = '\0';
 	struct json_object *reply = json_tokener_parse(candidate->answer);
 	struct json_object *managers = json_object_object_get(reply, "ttp-fabric:managers");
-	const char *role = reply_text(managers, "role", "");
+	const char *role = json_text(managers, "role", "");
 
-	candidate->epoch = reply_number(managers, "epoch");
+	candidate->epoch = json_number(managers, "epoch");
 	if (!strcmp(role, "standby"))
 		candidate->verdict =
-			reply_text(managers, "store-problem", NULL) ? STRANDED : STANDBY;
+			json_text(managers, "store-problem", NULL) ? STRANDED : STANDBY;
 	else if (!strcmp(role, "caretaker"))
 		candidate->verdict = CARETAKER;
 	else

@@ -20,13 +20,13 @@ enum color link_color(const char *state)
 
 static void end_cell(struct table *table, struct json_object *end)
 {
-	table_cell(table, "%s:%s", reply_text(end, "node", "?"), reply_text(end, "port", "?"));
+	table_cell(table, "%s:%s", json_text(end, "node", "?"), json_text(end, "port", "?"));
 }
 
 static void loss_cell(struct table *table, struct json_object *direction)
 {
-	const char *state = reply_text(direction, "state", "");
-	bool damages = reply_number(direction, "corrupt-ppm") > reply_number(direction, "loss-ppm");
+	const char *state = json_text(direction, "state", "");
+	bool damages = json_number(direction, "corrupt-ppm") > json_number(direction, "loss-ppm");
 
 	table_cell_color(table, member_of(direction, "fault") ? link_color(state) : COLOR_NONE,
 			 "%s", link_share(direction, damages ? "corrupt-ppm" : "loss-ppm").text);
@@ -34,8 +34,8 @@ static void loss_cell(struct table *table, struct json_object *direction)
 
 static const char *protection_note(struct json_object *link)
 {
-	bool there = is_true(member_of(link, "a-to-b"), "protected");
-	bool back = is_true(member_of(link, "b-to-a"), "protected");
+	bool there = json_flag(member_of(link, "a-to-b"), "protected");
+	bool back = json_flag(member_of(link, "b-to-a"), "protected");
 
 	if (there && back)
 		return "protected";
@@ -48,11 +48,11 @@ static int print_links(struct json_object *links)
 		table_new("LINK", "STATE", "A", "B", ">LOSS A>B", ">LOSS B>A", "NOTE");
 
 	json_for_each(link, links) {
-		const char *state = reply_text(link, "state", "?");
+		const char *state = json_text(link, "state", "?");
 		const char *protection = protection_note(link);
-		const char *note = reply_text(
+		const char *note = json_text(
 			link, "reason",
-			reply_text(link, "warning", is_true(link, "spare") ? "spare" : ""));
+			json_text(link, "warning", json_flag(link, "spare") ? "spare" : ""));
 
 		table_cell(table, "%s", name_of(link));
 		table_cell_color(table, link_color(state), "%s", state);
@@ -60,11 +60,11 @@ static int print_links(struct json_object *links)
 		end_cell(table, member_of(link, "b"));
 		loss_cell(table, member_of(link, "a-to-b"));
 		loss_cell(table, member_of(link, "b-to-a"));
-		table_cell_color(table, is_true(link, "alarm") ? COLOR_BAD : COLOR_NONE, "%s%s%s%s",
-				 is_true(link, "alarm") ? "ALARM: " : "", note,
+		table_cell_color(table, json_flag(link, "alarm") ? COLOR_BAD : COLOR_NONE,
+				 "%s%s%s%s", json_flag(link, "alarm") ? "ALARM: " : "", note,
 				 *note && *protection ? "; " : "", protection);
 	}
-	if (!reply_length(links))
+	if (!json_length(links))
 		cli_note("there are no links; see 'ttpcli link add' and 'ttpcli topo'");
 	return table_print(table);
 }

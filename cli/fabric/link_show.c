@@ -32,7 +32,7 @@ static void add_figure(struct figures *figures, const char *before, const char *
 static void add_member(struct figures *figures, const char *before, struct json_object *object,
 		       const char *key, const char *after)
 {
-	add_figure(figures, before, reply_text(object, key, NULL), after);
+	add_figure(figures, before, json_text(object, key, NULL), after);
 }
 
 static void print_figures(struct table *table, const char *label, const struct figures *figures)
@@ -46,7 +46,7 @@ struct short_text link_share(struct json_object *direction, const char *key)
 
 	if (member_of(direction, key))
 		snprintf(share.text, sizeof(share.text), "%.3g%%",
-			 (double)reply_number(direction, key) / 10000);
+			 (double)json_number(direction, key) / 10000);
 	return share;
 }
 
@@ -77,7 +77,7 @@ static struct short_text moment(const char *stamp)
 static void print_direction(struct table *table, struct json_object *direction,
 			    struct json_object *from, struct json_object *to)
 {
-	const char *state = reply_text(direction, "state", "unknown");
+	const char *state = json_text(direction, "state", "unknown");
 	struct figures figures = { "" };
 
 	add_figure(&figures, "", state, "");
@@ -85,15 +85,15 @@ static void print_direction(struct table *table, struct json_object *direction,
 		add_figure(&figures, "loss ", link_share(direction, "loss-ppm").text, "");
 	if (member_of(direction, "corrupt-ppm"))
 		add_figure(&figures, "damaged ", link_share(direction, "corrupt-ppm").text, "");
-	add_figure(&figures, "", is_true(direction, "protected") ? "protected" : NULL, "");
+	add_figure(&figures, "", json_flag(direction, "protected") ? "protected" : NULL, "");
 	add_member(&figures, "not protected: ", direction, "unprotected-because", "");
 	add_member(&figures, "slowed to ", direction, "slowed-mbps", " Mb/s");
 	add_member(&figures, "replaced by ", direction, "replaced-by", "");
 	if (member_of(direction, "since"))
 		add_figure(&figures, "faulty since ",
-			   moment(reply_text(direction, "since", "")).text, "");
-	table_cell_color(table, COLOR_BOLD, "%s -> %s", reply_text(from, "node", "?"),
-			 reply_text(to, "node", "?"));
+			   moment(json_text(direction, "since", "")).text, "");
+	table_cell_color(table, COLOR_BOLD, "%s -> %s", json_text(from, "node", "?"),
+			 json_text(to, "node", "?"));
 	table_cell_color(table, link_color(state), "%s", figures.text);
 }
 
@@ -103,11 +103,11 @@ static void print_training(struct table *table, struct json_object *training)
 
 	if (!training)
 		return;
-	add_figure(&figures, "", is_true(training, "passed") ? "passed" : "not passed", "");
+	add_figure(&figures, "", json_flag(training, "passed") ? "passed" : "not passed", "");
 	add_member(&figures, "", training, "frames", " frames");
 	add_member(&figures, "", training, "lost-frames", " lost");
 	add_member(&figures, "", training, "damaged-frames", " damaged");
-	if (reply_number(training, "damaged-frames")) {
+	if (json_number(training, "damaged-frames")) {
 		add_member(&figures, "", training, "corrected-words", " words corrected");
 		add_member(&figures, "", training, "uncorrectable-words", " uncorrectable");
 	}
@@ -126,19 +126,19 @@ static void print_end(struct table *table, const char *label, struct json_object
 	struct figures nic = { "" }, light = { "" };
 
 	table_cell_color(table, COLOR_BOLD, "%s", label);
-	table_cell(table, "%s:%s, %s%s%s", reply_text(end, "node", "?"),
-		   reply_text(end, "port", "?"), reply_text(end, "state", "not reporting"),
-		   member_of(end, "mode") ? ", mode " : "", reply_text(end, "mode", ""));
+	table_cell(table, "%s:%s, %s%s%s", json_text(end, "node", "?"), json_text(end, "port", "?"),
+		   json_text(end, "state", "not reporting"),
+		   member_of(end, "mode") ? ", mode " : "", json_text(end, "mode", ""));
 	if (hello) {
 		table_cell(table, "  hears");
-		table_cell(table, "%s:%s", reply_text(hello, "node", "?"),
-			   reply_text(hello, "port", "?"));
+		table_cell(table, "%s:%s", json_text(hello, "node", "?"),
+			   json_text(hello, "port", "?"));
 	}
 	if (lldp) {
 		table_cell(table, "  LLDP");
 		table_cell(table, "%s:%s",
-			   reply_text(lldp, "system", reply_text(lldp, "chassis", "?")),
-			   reply_text(lldp, "port", "?"));
+			   json_text(lldp, "system", json_text(lldp, "chassis", "?")),
+			   json_text(lldp, "port", "?"));
 	}
 	add_member(&nic, "", end, "fcs-errors", " FCS errors");
 	add_member(&nic, "", end, "fec-corrected", " blocks corrected by FEC");
@@ -155,17 +155,17 @@ static void print_history(struct json_object *link)
 	char prefix[128];
 	size_t length = (size_t)snprintf(prefix, sizeof(prefix), "link %s", name_of(link));
 
-	if (reply_length(member_of(link, "history")))
+	if (json_length(member_of(link, "history")))
 		cli_print("%s", "");
 	json_for_each(event, member_of(link, "history")) {
-		const char *message = reply_text(event, "message", "");
-		bool is_state = !strcmp(reply_text(event, "kind", ""), "link-state");
+		const char *message = json_text(event, "message", "");
+		bool is_state = !strcmp(json_text(event, "kind", ""), "link-state");
 
 		if (!strncmp(message, prefix, length))
 			message += length + strspn(message + length, ": ");
 		const char *repeats = strstr(message, is_state ? ": " : ". Next: ");
 
-		cli_print_color(COLOR_DIM, "%.19s  %.*s", reply_text(event, "time", "?"),
+		cli_print_color(COLOR_DIM, "%.19s  %.*s", json_text(event, "time", "?"),
 				(int)(repeats ? (size_t)(repeats - message) : strlen(message)),
 				message);
 	}
@@ -174,23 +174,23 @@ static void print_history(struct json_object *link)
 static int print_link(struct json_object *link)
 {
 	struct json_object *a = member_of(link, "a"), *b = member_of(link, "b");
-	const char *state = reply_text(link, "state", "?");
+	const char *state = json_text(link, "state", "?");
 	struct table *table = table_new("", "");
 	struct figures roles = { "" }, flaps = { "" }, delay = { "" };
 
 	fact(table, "link", COLOR_NONE, name_of(link));
 	table_cell_color(table, COLOR_BOLD, "state");
-	table_cell_color(table, is_true(link, "alarm") ? COLOR_BAD : link_color(state), "%s%s",
-			 state, is_true(link, "alarm") ? ", ALARM" : "");
-	fact(table, "since", COLOR_NONE, moment(reply_text(link, "since", "?")).text);
-	fact(table, "reason", COLOR_NONE, reply_text(link, "reason", NULL));
-	fact(table, "done", COLOR_NONE, reply_text(link, "action", NULL));
-	fact(table, "next", COLOR_BOLD, reply_text(link, "advice", NULL));
-	fact(table, "warning", COLOR_WARNING, reply_text(link, "warning", NULL));
-	add_figure(&roles, "", is_true(link, "spare") ? "spare" : NULL, "");
-	add_figure(&roles, "", is_true(link, "high-priority") ? "high-priority channels" : NULL,
+	table_cell_color(table, json_flag(link, "alarm") ? COLOR_BAD : link_color(state), "%s%s",
+			 state, json_flag(link, "alarm") ? ", ALARM" : "");
+	fact(table, "since", COLOR_NONE, moment(json_text(link, "since", "?")).text);
+	fact(table, "reason", COLOR_NONE, json_text(link, "reason", NULL));
+	fact(table, "done", COLOR_NONE, json_text(link, "action", NULL));
+	fact(table, "next", COLOR_BOLD, json_text(link, "advice", NULL));
+	fact(table, "warning", COLOR_WARNING, json_text(link, "warning", NULL));
+	add_figure(&roles, "", json_flag(link, "spare") ? "spare" : NULL, "");
+	add_figure(&roles, "", json_flag(link, "high-priority") ? "high-priority channels" : NULL,
 		   "");
-	add_figure(&roles, "", is_true(link, "protect") ? "always protected" : NULL, "");
+	add_figure(&roles, "", json_flag(link, "protect") ? "always protected" : NULL, "");
 	print_figures(table, "use", &roles);
 	print_direction(table, member_of(link, "a-to-b"), a, b);
 	print_training(table, member_of(member_of(link, "training"), "a-to-b"));
@@ -213,10 +213,10 @@ static int print_link(struct json_object *link)
 static void add_report(struct client *client, struct json_object *end)
 {
 	static const char *const wanted[] = { "mode", "neighbour", "lldp" };
-	char *port = curl_easy_escape(NULL, reply_text(end, "port", ""), 0), path[512];
+	char *port = curl_easy_escape(NULL, json_text(end, "port", ""), 0), path[512];
 	struct json_object *ports;
 
-	snprintf(path, sizeof(path), CLIENT_STATE "/report=%s/port=%s", reply_text(end, "node", ""),
+	snprintf(path, sizeof(path), CLIENT_STATE "/report=%s/port=%s", json_text(end, "node", ""),
 		 port ? port : "");
 	curl_free(port);
 	if (client_get(client, path, &ports))

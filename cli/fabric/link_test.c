@@ -92,16 +92,16 @@ static int print_figures(struct json_object *const ways[2])
 
 	table_cell(table, "%s", "");
 	for (int side = 0; side < 2; side++)
-		table_cell_color(table, COLOR_BOLD, "%s -> %s", reply_text(ways[side], "from", "?"),
-				 reply_text(ways[side], "to", "?"));
+		table_cell_color(table, COLOR_BOLD, "%s -> %s", json_text(ways[side], "from", "?"),
+				 json_text(ways[side], "to", "?"));
 	for (const struct row *row = rows; row < rows + ARRAY_SIZE(rows); row++) {
-		if (!row->absent && !reply_number(ways[0], row->key) &&
-		    !reply_number(ways[1], row->key))
+		if (!row->absent && !json_number(ways[0], row->key) &&
+		    !json_number(ways[1], row->key))
 			continue;
 		table_cell(table, "%s", row->label);
 		for (int side = 0; side < 2; side++) {
 			const char *text =
-				reply_text(ways[side], row->key, row->absent ? row->absent : "0");
+				json_text(ways[side], row->key, row->absent ? row->absent : "0");
 
 			table_cell_color(table, color_of(text), "%s", text);
 		}
@@ -124,13 +124,13 @@ static int print_result(struct json_object *result, double ber)
 		return CLI_OK;
 
 	int status = print_figures(ways);
-	uint64_t seconds = MAX(reply_number(ways[0], "seconds-for-wanted-ber"),
-			       reply_number(ways[1], "seconds-for-wanted-ber"));
+	uint64_t seconds = MAX(json_number(ways[0], "seconds-for-wanted-ber"),
+			       json_number(ways[1], "seconds-for-wanted-ber"));
 
 	cli_print("%s", "");
 	cli_print("Frames of %s bytes. The bounds have a confidence of %s%%.",
-		  reply_text(result, "frame-size", "?"),
-		  reply_text(result, "confidence-percent", "?"));
+		  json_text(result, "frame-size", "?"),
+		  json_text(result, "confidence-percent", "?"));
 	if (seconds)
 		cli_print("At this rate, a bit error rate below %g takes %ju s without an error to "
 			  "show.",
@@ -179,7 +179,7 @@ static struct json_object *read_options(const struct cli *cli, double *ber)
 /* Takes `input`. NULL once the failure is reported. */
 static struct json_object *invoke(const struct cli *cli, struct json_object *input)
 {
-	uint64_t ms = reply_number(input, "duration-ms");
+	uint64_t ms = json_number(input, "duration-ms");
 	struct json_object *result = NULL;
 	struct client client;
 
@@ -210,8 +210,8 @@ static int link_test(struct cli *cli, UNUSED int argc, char **argv)
 		return CLI_FAILED;
 	link_rates_to_numbers(result);
 
-	const char *verdict = reply_text(result, "verdict", "");
-	const char *message = reply_text(result, "message", "the manager gave no verdict");
+	const char *verdict = json_text(result, "verdict", "");
+	const char *message = json_text(result, "message", "the manager gave no verdict");
 	int status =
 		cli->json ? cli_print_json(json_object_get(result)) : print_result(result, ber);
 

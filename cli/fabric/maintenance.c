@@ -6,9 +6,9 @@
 
 static int print_outcome(struct json_object *outcome)
 {
-	const char *message = reply_text(outcome, "message", "");
+	const char *message = json_text(outcome, "message", "");
 
-	if (is_true(outcome, "complete"))
+	if (json_flag(outcome, "complete"))
 		cli_print("%s", message);
 	return CLI_OK;
 }
@@ -16,15 +16,15 @@ static int print_outcome(struct json_object *outcome)
 static int judge(struct json_object *outcome)
 {
 	fflush(stdout);
-	if (reply_length(member_of(outcome, "away")))
+	if (json_length(member_of(outcome, "away")))
 		cli_warning("not connected to the manager: %s",
 			    names_fold(member_of(outcome, "away")));
-	if (is_true(outcome, "complete"))
+	if (json_flag(outcome, "complete"))
 		return CLI_OK;
-	if (reply_length(member_of(outcome, "late")))
+	if (json_length(member_of(outcome, "late")))
 		cli_warning("no confirmation from %s; run the command again to wait longer",
 			    names_fold(member_of(outcome, "late")));
-	return cli_error("%s", reply_text(outcome, "message", "it is not complete"));
+	return cli_error("%s", json_text(outcome, "message", "it is not complete"));
 }
 
 /* "link drain" is the operation link-drain, whose input is "link", and so on. */

@@ -115,7 +115,7 @@ struct json_object *manager_invoke(const struct cli *cli, const char *operation,
 		json_object_put(input);
 		return NULL;
 	}
-	client.timeout_ms += (long)reply_number(input, "timeout-ms");
+	client.timeout_ms += (long)json_number(input, "timeout-ms");
 	if (client_invoke(&client, operation, input, &output))
 		cli_error("%s", client.error);
 	client_close(&client);
@@ -151,7 +151,7 @@ struct json_object *find_entry(struct json_object *list, const char *kind, const
 	struct suggestion suggestion;
 
 	json_for_each(entry, list)
-		if (!strcmp(name_of(entry), name) || !strcmp(reply_text(entry, "id", "-"), name))
+		if (!strcmp(name_of(entry), name) || !strcmp(json_text(entry, "id", "-"), name))
 			return entry;
 	suggest_start(&suggestion, name);
 	json_for_each(entry, list)
@@ -168,7 +168,7 @@ static int compare_names(const void *a, const void *b)
 
 struct json_object *sort_by_name(struct json_object *list)
 {
-	if (reply_length(list))
+	if (json_length(list))
 		json_object_array_sort(list, compare_names);
 	return list;
 }

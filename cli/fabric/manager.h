@@ -16,7 +16,7 @@
 
 /* Declares `item`. A list that is absent is empty. */
 #define json_for_each(item, list)                                                              \
-	for (size_t item##_at = 0; item##_at < reply_length(list); item##_at++)                \
+	for (size_t item##_at = 0; item##_at < json_length(list); item##_at++)                 \
 		for (struct json_object * (item) = json_object_array_get_idx(list, item##_at); \
 		     item; (item) = NULL)
 
@@ -25,14 +25,9 @@ static inline struct json_object *member_of(struct json_object *object, const ch
 	return json_object_object_get(object, key);
 }
 
-static inline bool is_true(struct json_object *object, const char *key)
-{
-	return json_object_get_boolean(member_of(object, key));
-}
-
 static inline const char *name_of(struct json_object *entry)
 {
-	return reply_text(entry, "name", "");
+	return json_text(entry, "name", "");
 }
 
 /* Returns the exit status. The client needs client_close() only after CLI_OK. */

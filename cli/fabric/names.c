@@ -71,7 +71,7 @@ static int compare(const void *a, const void *b)
 const char *names_fold(struct json_object *names)
 {
 	static char *text;
-	size_t count = reply_length(names), size;
+	size_t count = json_length(names), size;
 
 	free(text);
 	text = NULL;

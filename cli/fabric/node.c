@@ -8,11 +8,11 @@
 
 static void manager_cell(struct table *table, struct json_object *node)
 {
-	if (!is_true(node, "managed"))
+	if (!json_flag(node, "managed"))
 		table_cell_color(table, COLOR_DIM, "unmanaged");
-	else if (!is_true(node, "connected"))
+	else if (!json_flag(node, "connected"))
 		table_cell_color(table, COLOR_BAD, "away");
-	else if (is_true(node, "behind"))
+	else if (json_flag(node, "behind"))
 		table_cell_color(table, COLOR_WARNING, "behind");
 	else
 		table_cell_color(table, COLOR_GOOD, "current");
@@ -25,19 +25,19 @@ static int print_nodes(struct json_object *nodes)
 
 	json_for_each(node, nodes) {
 		table_cell(table, "%s", name_of(node));
-		table_cell(table, "%s", reply_text(node, "id", "?"));
-		table_cell(table, "%s", reply_text(node, "role", "?"));
-		table_cell(table, "%s", reply_text(node, "pod", "-"));
-		table_cell(table, "%s", reply_text(node, "plane", "-"));
+		table_cell(table, "%s", json_text(node, "id", "?"));
+		table_cell(table, "%s", json_text(node, "role", "?"));
+		table_cell(table, "%s", json_text(node, "pod", "-"));
+		table_cell(table, "%s", json_text(node, "plane", "-"));
 		manager_cell(table, node);
-		table_cell(table, "%s%s", reply_text(node, "software", "-"),
+		table_cell(table, "%s%s", json_text(node, "software", "-"),
 			   member_of(node, "pending-restart") ? " (restart pending)" : "");
 		table_cell(table, "%s",
-			   reply_text(node, "error",
-				      reply_text(node, "warning",
-						 is_true(node, "drained") ? "drained" : "")));
+			   json_text(node, "error",
+				     json_text(node, "warning",
+					       json_flag(node, "drained") ? "drained" : "")));
 	}
-	if (!reply_length(nodes))
+	if (!json_length(nodes))
 		cli_note("there are no nodes; see 'ttpcli node add' and 'ttpcli topo'");
 	return table_print(table);
 }
@@ -56,7 +56,7 @@ static int plan_add(const struct cli *cli, char **argv, struct json_object *fabr
 	uint64_t id = 1;
 
 	json_for_each(node, member_of(fabric, "node"))
-		id = MAX(id, reply_number(node, "id") + 1);
+		id = MAX(id, json_number(node, "id") + 1);
 	if (cli_option_quantity(cli, "id", QUANTITY_NUMBER, 1, NODE_ID_MAX, &id))
 		return CLI_USAGE;
 
@@ -87,7 +87,7 @@ static int node_add(struct cli *cli, UNUSED int argc, char **argv)
 
 static bool ends_at(struct json_object *link, const char *end, struct json_object *set)
 {
-	return member_of(set, reply_text(member_of(link, end), "node", ""));
+	return member_of(set, json_text(member_of(link, end), "node", ""));
 }
 
 static int plan_remove(UNUSED const struct cli *cli, char **argv, struct json_object *fabric,
@@ -96,7 +96,7 @@ static int plan_remove(UNUSED const struct cli *cli, char **argv, struct json_ob
 	struct json_object *names = names_expand(argv), *leaving = json_object_new_object();
 	int status = names ? CLI_OK : CLI_FAILED;
 
-	for (size_t i = 0; i < reply_length(names) && !status; i++) {
+	for (size_t i = 0; i < json_length(names) && !status; i++) {
 		struct json_object *node =
 			find_entry(member_of(fabric, "node"), "node",
 				   json_object_get_string(json_object_array_get_idx(names, i)));

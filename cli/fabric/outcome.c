@@ -32,10 +32,10 @@ struct json_object *outcome_input(const struct cli *cli)
 
 static void print_changes(struct json_object *changes, size_t limit)
 {
-	for (size_t i = 0; i < MIN(reply_length(changes), limit); i++) {
+	for (size_t i = 0; i < MIN(json_length(changes), limit); i++) {
 		struct json_object *change = json_object_array_get_idx(changes, i);
-		const char *action = reply_text(change, "action", "");
-		const char *detail = reply_text(change, "detail", "");
+		const char *action = json_text(change, "action", "");
+		const char *detail = json_text(change, "detail", "");
 		bool created = !strcmp(action, "create"), deleted = !strcmp(action, "delete");
 
 		cli_print_color(created	  ? COLOR_GOOD
@@ -45,56 +45,56 @@ static void print_changes(struct json_object *changes, size_t limit)
 				created	  ? "+"
 				: deleted ? "-"
 					  : "~",
-				reply_text(change, "kind", "?"), name_of(change),
+				json_text(change, "kind", "?"), name_of(change),
 				*detail ? ": " : "", detail);
 	}
-	if (reply_length(changes) > limit)
-		cli_print("and %zu more changes", reply_length(changes) - limit);
+	if (json_length(changes) > limit)
+		cli_print("and %zu more changes", json_length(changes) - limit);
 }
 
 static void print_impact(struct json_object *impact)
 {
-	const char *pod = reply_text(impact, "pod", "?");
+	const char *pod = json_text(impact, "pod", "?");
 
-	if (reply_length(member_of(impact, "lost-member")))
+	if (json_length(member_of(impact, "lost-member")))
 		cli_print_color(COLOR_WARNING, "pod %s loses %s", pod,
 				names_fold(member_of(impact, "lost-member")));
-	if (reply_number(impact, "pairs-cut"))
+	if (json_number(impact, "pairs-cut"))
 		cli_print_color(COLOR_BAD, "pod %s: pairs of members that lose their last path: %s",
-				pod, reply_text(impact, "pairs-cut", ""));
-	if (reply_number(impact, "pairs-reduced"))
+				pod, json_text(impact, "pairs-cut", ""));
+	if (json_number(impact, "pairs-reduced"))
 		cli_print_color(COLOR_WARNING, "pod %s: pairs of members that lose a path: %s", pod,
-				reply_text(impact, "pairs-reduced", ""));
+				json_text(impact, "pairs-reduced", ""));
 	if (member_of(impact, "example"))
-		cli_print("  for example, %s", reply_text(impact, "example", ""));
+		cli_print("  for example, %s", json_text(impact, "example", ""));
 }
 
 static void print_outcome(struct json_object *outcome, bool dry_run)
 {
-	bool everywhere = !reply_length(member_of(outcome, "late")) &&
-			  !reply_length(member_of(outcome, "away"));
+	bool everywhere = !json_length(member_of(outcome, "late")) &&
+			  !json_length(member_of(outcome, "away"));
 
 	print_changes(member_of(outcome, "change"), dry_run ? SIZE_MAX : CHANGES_SHOWN);
 	json_for_each(impact, member_of(outcome, "impact"))
 		print_impact(impact);
-	if (reply_length(member_of(outcome, "kept-pod")))
+	if (json_length(member_of(outcome, "kept-pod")))
 		cli_print("left to their owners: %s", names_fold(member_of(outcome, "kept-pod")));
-	if (!is_true(outcome, "changed"))
+	if (!json_flag(outcome, "changed"))
 		cli_print("no change");
 	else if (!dry_run)
-		cli_print("revision %s is %s", reply_text(outcome, "revision", "?"),
+		cli_print("revision %s is %s", json_text(outcome, "revision", "?"),
 			  everywhere ? "applied on every node" : "stored");
 }
 
 static int judge_progress(struct json_object *outcome)
 {
-	if (reply_length(member_of(outcome, "late")))
+	if (json_length(member_of(outcome, "late")))
 		cli_warning("late, and not applied yet on: %s",
 			    names_fold(member_of(outcome, "late")));
-	if (reply_length(member_of(outcome, "away")))
+	if (json_length(member_of(outcome, "away")))
 		cli_warning("not connected, and will catch up on return: %s",
 			    names_fold(member_of(outcome, "away")));
-	if (!reply_length(member_of(outcome, "unenforced")))
+	if (!json_length(member_of(outcome, "unenforced")))
 		return CLI_OK;
 	return cli_error("the removal of %s is stored but not enforced: the old pod may still be "
 			 "reached until the nodes above catch up; see 'ttpcli status'",
@@ -130,7 +130,7 @@ static struct json_object *add_edit(struct edits *edits, const char *operation, 
 	struct json_object *change = json_append_object(edits->changes);
 	char *key = curl_easy_escape(NULL, name, 0), text[1024];
 
-	snprintf(text, sizeof(text), "%zu", reply_length(edits->patch));
+	snprintf(text, sizeof(text), "%zu", json_length(edits->patch));
 	json_set_string(edit, "edit-id", text);
 	json_set_string(edit, "operation", operation);
 	snprintf(text, sizeof(text), "/%s=%s", kind, key ? key : "");
@@ -159,7 +159,7 @@ void edits_merge(struct edits *edits, const char *kind, struct json_object *entr
 		 const char *detail)
 {
 	set_value(add_edit(edits, "merge", "modify", kind, name_of(entry)), kind, entry);
-	json_set_string(json_object_array_get_idx(edits->changes, reply_length(edits->changes) - 1),
+	json_set_string(json_object_array_get_idx(edits->changes, json_length(edits->changes) - 1),
 			"detail", detail);
 }
 

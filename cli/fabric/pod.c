@@ -20,18 +20,18 @@ static int print_pods(struct json_object *pods)
 		struct json_object *members = member_of(pod, "member");
 
 		table_cell(table, "%s", name_of(pod));
-		table_cell(table, "%s", reply_text(pod, "owner", "-"));
-		table_cell(table, "%zu", reply_length(members));
-		table_cell(table, "%s", reply_length(members) ? names_fold(members) : "-");
+		table_cell(table, "%s", json_text(pod, "owner", "-"));
+		table_cell(table, "%zu", json_length(members));
+		table_cell(table, "%s", json_length(members) ? names_fold(members) : "-");
 		if (!any_encrypted)
 			continue;
 
 		struct json_object *lagging = member_of(member_of(pod, "encryption"), "lagging");
 
 		table_cell(table, "%s", secrets_summary(member_of(pod, "encryption")));
-		table_cell(table, "%s", reply_length(lagging) ? names_fold(lagging) : "-");
+		table_cell(table, "%s", json_length(lagging) ? names_fold(lagging) : "-");
 	}
-	if (!reply_length(pods))
+	if (!json_length(pods))
 		cli_note("there are no pods; 'ttpcli pod create' makes one");
 	return table_print(table);
 }

@@ -21,15 +21,15 @@ const char *secrets_summary(struct json_object *keys)
 		char letter;
 	} units[] = { { 86400, 'd' }, { 3600, 'h' }, { 60, 'm' }, { 1, 's' } };
 	static char text[96];
-	uint64_t age = reply_number(keys, "age-s");
+	uint64_t age = json_number(keys, "age-s");
 	size_t unit = 0;
 
 	if (!keys)
 		return "off";
 	while (unit + 1 < ARRAY_SIZE(units) && age < 2 * units[unit].seconds)
 		unit++;
-	snprintf(text, sizeof(text), "%s, key %s, %ju%c old", reply_text(keys, "state", "?"),
-		 reply_text(keys, "generation", "?"), (uintmax_t)(age / units[unit].seconds),
+	snprintf(text, sizeof(text), "%s, key %s, %ju%c old", json_text(keys, "state", "?"),
+		 json_text(keys, "generation", "?"), (uintmax_t)(age / units[unit].seconds),
 		 units[unit].letter);
 	return text;
 }
@@ -39,9 +39,9 @@ static bool has_arrived(struct json_object *keys, uint64_t goal)
 {
 	if (!goal)
 		return !keys;
-	return reply_number(keys, "oldest-accepted") >= goal &&
-	       (!strcmp(reply_text(keys, "state", ""), "on") ||
-		reply_number(keys, "generation") > goal);
+	return json_number(keys, "oldest-accepted") >= goal &&
+	       (!strcmp(json_text(keys, "state", ""), "on") ||
+		json_number(keys, "generation") > goal);
 }
 
 /* `*keys` is NULL for off. The manager has accepted the pod's name, so it needs no escaping. */
@@ -56,7 +56,7 @@ static int read_keys(struct client *client, const char *pod, struct json_object 
 		       &reply))
 		return cli_error("%s", client->error);
 	*keys = json_object_get(
-		pod && reply_length(reply)
+		pod && json_length(reply)
 			? member_of(json_object_array_get_idx(reply, 0), "encryption")
 			: member_of(reply, "link-authentication"));
 	json_object_put(reply);
@@ -87,14 +87,14 @@ static int judge(struct json_object *keys, uint64_t goal, bool waited)
 	fflush(stdout);
 	if (goal && !keys)
 		return cli_error("somebody else has turned it off");
-	if (!strcmp(reply_text(keys, "state", ""), "on") && reply_length(lagging))
+	if (!strcmp(json_text(keys, "state", ""), "on") && json_length(lagging))
 		cli_warning("without the key until the manager reaches them: %s",
 			    names_fold(lagging));
 	if (has_arrived(keys, goal) || !waited)
 		return CLI_OK;
 	return cli_error("the change is not complete, and the manager goes on with it%s%s",
-			 reply_length(lagging) ? "; it waits for " : "",
-			 reply_length(lagging) ? names_fold(lagging) : "");
+			 json_length(lagging) ? "; it waits for " : "",
+			 json_length(lagging) ? names_fold(lagging) : "");
 }
 
 /* Takes the input. `pod` is NULL for the links. */
@@ -102,7 +102,7 @@ static int change_keys(struct cli *cli, const char *operation, const char *pod,
 		       struct json_object *input)
 {
 	struct json_object *output = NULL, *keys = NULL;
-	bool wanted = !member_of(input, "encrypt") || is_true(input, "encrypt");
+	bool wanted = !member_of(input, "encrypt") || json_flag(input, "encrypt");
 	uint64_t wait = WAIT_DEFAULT, goal = 0;
 	struct client client;
 	int status = cli_option_quantity(cli, "timeout", QUANTITY_DURATION, 0, WAIT_MAX, &wait);
@@ -119,7 +119,7 @@ static int change_keys(struct cli *cli, const char *operation, const char *pod,
 		keys = NULL;
 		status = read_keys(&client, pod, &keys);
 		if (!goal && wanted)
-			goal = MAX(reply_number(keys, "generation"), 1);
+			goal = MAX(json_number(keys, "generation"), 1);
 		if (!keys || has_arrived(keys, goal) || clock_now() >= deadline)
 			break;
 	}

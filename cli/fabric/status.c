@@ -13,7 +13,7 @@
 
 static void count(struct json_object *counts, const char *key, bool counted)
 {
-	json_set_uint(counts, key, reply_number(counts, key) + counted);
+	json_set_uint(counts, key, json_number(counts, key) + counted);
 }
 
 static void list_if(struct json_object *status, const char *list, struct json_object *entry,
@@ -38,7 +38,7 @@ static void add_problem(struct json_object *status, const char *kind, struct jso
 /* `groups` has a list of names for each value that a member of theirs has. */
 static void group_by(struct json_object *groups, struct json_object *entry, const char *member)
 {
-	const char *value = reply_text(entry, member, NULL);
+	const char *value = json_text(entry, member, NULL);
 
 	if (value && !member_of(groups, value))
 		json_set_array(groups, value);
@@ -48,36 +48,36 @@ static void group_by(struct json_object *groups, struct json_object *entry, cons
 static void add_node(struct json_object *status, struct json_object *node)
 {
 	struct json_object *nodes = member_of(status, "nodes");
-	bool is_switch = !strcmp(reply_text(node, "role", ""), "switch");
-	bool managed = is_true(node, "managed");
+	bool is_switch = !strcmp(json_text(node, "role", ""), "switch");
+	bool managed = json_flag(node, "managed");
 
 	count(nodes, "total", true);
 	count(nodes, is_switch ? "switches" : "endpoints", true);
 	count(nodes, "managed", managed);
-	count(nodes, "connected", is_true(node, "connected"));
-	list_if(status, "behind", node, is_true(node, "behind"));
-	list_if(status, "away", node, managed && !is_true(node, "connected"));
+	count(nodes, "connected", json_flag(node, "connected"));
+	list_if(status, "behind", node, json_flag(node, "behind"));
+	list_if(status, "away", node, managed && !json_flag(node, "connected"));
 	group_by(member_of(status, "versions"), node, "software");
 	group_by(member_of(status, "pending-restarts"), node, "pending-restart");
 	group_by(member_of(status, "workers"), node, "workers");
 	group_by(member_of(status, "kernel-mtus"), node, "kernel-mtu");
 	if (member_of(node, "warning"))
-		add_problem(status, "node", node, "unfit", reply_text(node, "warning", NULL));
+		add_problem(status, "node", node, "unfit", json_text(node, "warning", NULL));
 	else if (member_of(node, "error"))
 		add_problem(status, "node", node, "refusing its slice",
-			    reply_text(node, "error", NULL));
+			    json_text(node, "error", NULL));
 }
 
 static void add_link(struct json_object *status, struct json_object *link)
 {
-	const char *state = reply_text(link, "state", "unknown");
+	const char *state = json_text(link, "state", "unknown");
 
 	count(member_of(status, "links"), "total", true);
 	count(member_of(status, "links"), state, true);
 	if (link_color(state) == COLOR_BAD || link_color(state) == COLOR_WARNING ||
 	    member_of(link, "warning"))
 		add_problem(status, "link", link, state,
-			    reply_text(link, "reason", reply_text(link, "warning", NULL)));
+			    json_text(link, "reason", json_text(link, "warning", NULL)));
 }
 
 /* A change of key that waits for a node leaves the old key, or plain text, in use. */
@@ -86,7 +86,7 @@ static void add_keys(struct json_object *status, const char *kind, struct json_o
 {
 	struct json_object *lagging = member_of(keys, "lagging");
 
-	if (reply_length(lagging) && strcmp(reply_text(keys, "state", ""), "on") != 0)
+	if (json_length(lagging) && strcmp(json_text(keys, "state", ""), "on") != 0)
 		add_problem(status, kind, entry, "changing its key, and waits for",
 			    names_fold(lagging));
 }
@@ -100,16 +100,16 @@ static struct json_object *summarise(struct json_object *state)
 	struct json_object *status = json_object_new_object();
 
 	json_set_string(status, "name", name_of(state));
-	json_set_uint(status, "revision", reply_number(state, "revision"));
-	json_set_string(status, "software", reply_text(state, "software", "?"));
+	json_set_uint(status, "revision", json_number(state, "revision"));
+	json_set_string(status, "software", json_text(state, "software", "?"));
 	json_set_string(status, "manager-pending-restart",
-			reply_text(state, "pending-restart", NULL));
+			json_text(state, "pending-restart", NULL));
 	json_object_object_add(status, "managers", json_object_get(member_of(state, "managers")));
 	json_set_object(status, "versions");
 	json_set_object(status, "pending-restarts");
 	json_set_object(status, "workers");
 	json_set_object(status, "kernel-mtus");
-	json_set_uint(status, "pods", reply_length(member_of(state, "pod")));
+	json_set_uint(status, "pods", json_length(member_of(state, "pod")));
 	count(status, "encrypted-pods", false);
 
 	struct json_object *nodes = json_set_object(status, "nodes");
@@ -131,17 +131,17 @@ static struct json_object *summarise(struct json_object *state)
 	}
 	add_keys(status, "fabric", state, member_of(state, "link-authentication"));
 	json_set_string(status, "link-authentication",
-			reply_text(member_of(state, "link-authentication"), "state", "off"));
+			json_text(member_of(state, "link-authentication"), "state", "off"));
 	json_for_each(report, member_of(state, "report"))
-		list_if(status, "not-in-fabric", report, !is_true(report, "in-fabric"));
+		list_if(status, "not-in-fabric", report, !json_flag(report, "in-fabric"));
 	json_for_each(alarm, member_of(state, "alarm"))
 		json_object_array_add(member_of(status, "alarms"), json_object_get(alarm));
 	json_set_bool(status, "healthy",
-		      !reply_length(member_of(status, "alarms")) &&
+		      !json_length(member_of(status, "alarms")) &&
 			      !member_of(member_of(state, "managers"), "store-problem") &&
-			      !reply_length(member_of(status, "behind")) &&
-			      !reply_length(member_of(status, "away")) &&
-			      !reply_length(member_of(status, "problems")));
+			      !json_length(member_of(status, "behind")) &&
+			      !json_length(member_of(status, "away")) &&
+			      !json_length(member_of(status, "problems")));
 	return status;
 }
 
@@ -155,13 +155,13 @@ static void print_link_counts(struct json_object *links)
 			used += (size_t)snprintf(text + used, sizeof(text) - used, "%s%s %s",
 						 used ? ", " : "", json_object_get_string(number),
 						 state);
-	cli_print("links    %s: %s", reply_text(links, "total", "0"), text);
+	cli_print("links    %s: %s", json_text(links, "total", "0"), text);
 }
 
 static void print_names(struct json_object *status, const char *list, const char *label,
 			enum color color, const char *remark)
 {
-	if (reply_length(member_of(status, list)))
+	if (json_length(member_of(status, list)))
 		cli_print_color(color, "%-8s %s (%s)", label, names_fold(member_of(status, list)),
 				remark);
 }
@@ -175,7 +175,7 @@ static void print_versions(struct json_object *status)
 			cli_print("workers  %s on %s", workers, names_fold(having));
 	if (member_of(status, "manager-pending-restart"))
 		cli_print_color(COLOR_WARNING, "restart  pending on the manager (%s)",
-				reply_text(status, "manager-pending-restart", ""));
+				json_text(status, "manager-pending-restart", ""));
 	json_object_object_foreach(member_of(status, "pending-restarts"), reason, nodes)
 		cli_print_color(COLOR_WARNING, "restart  pending on %s (%s)", names_fold(nodes),
 				reason);
@@ -190,59 +190,58 @@ static void print_managers(struct json_object *managers)
 
 	for (int leaders = 1; leaders >= 0; leaders--)
 		json_for_each(manager, list) {
-			const char *role = reply_text(manager, "role", "");
-			const char *url = reply_text(manager, "url", "");
+			const char *role = json_text(manager, "role", "");
+			const char *url = json_text(manager, "url", "");
 
 			if ((strcmp(role, "leader") == 0) == leaders)
 				cli_print("%-8s %s%s%s, version %s", role, name_of(manager),
 					  *url ? " at " : "", url,
-					  reply_text(manager, "software", "?"));
+					  json_text(manager, "software", "?"));
 		}
-	if (reply_length(list) == 1)
+	if (json_length(list) == 1)
 		cli_print_color(COLOR_WARNING, "standby  none");
 	if (member_of(managers, "store-problem"))
 		cli_print_color(COLOR_BAD, "store    %s takes no changes: %s",
-				reply_text(managers, "self", ""),
-				reply_text(managers, "store-problem", ""));
+				json_text(managers, "self", ""),
+				json_text(managers, "store-problem", ""));
 }
 
 static void print_alarms(struct json_object *alarms)
 {
-	for (size_t i = 0; i < MIN(reply_length(alarms), PROBLEMS_SHOWN); i++)
+	for (size_t i = 0; i < MIN(json_length(alarms), PROBLEMS_SHOWN); i++)
 		cli_print_color(COLOR_BAD, "ALARM    %s",
-				reply_text(json_object_array_get_idx(alarms, i), "message", ""));
-	if (reply_length(alarms) > PROBLEMS_SHOWN)
+				json_text(json_object_array_get_idx(alarms, i), "message", ""));
+	if (json_length(alarms) > PROBLEMS_SHOWN)
 		cli_print("and %zu more alarms; --json lists all",
-			  reply_length(alarms) - PROBLEMS_SHOWN);
+			  json_length(alarms) - PROBLEMS_SHOWN);
 }
 
 static int print_status(struct json_object *status)
 {
 	struct json_object *nodes = member_of(status, "nodes");
 	struct json_object *problems = member_of(status, "problems");
-	bool healthy = is_true(status, "healthy");
+	bool healthy = json_flag(status, "healthy");
 
 	cli_print_color(healthy ? COLOR_GOOD : COLOR_WARNING, "fabric   %s: %s", name_of(status),
 			healthy ? "healthy" : "needs attention");
-	cli_print("manager  %s, revision %s", reply_text(status, "software", ""),
-		  reply_text(status, "revision", ""));
+	cli_print("manager  %s, revision %s", json_text(status, "software", ""),
+		  json_text(status, "revision", ""));
 	print_managers(member_of(status, "managers"));
 	cli_print("nodes    %s: %s endpoint%s, %s switch%s; %s of %s managed are connected",
-		  reply_text(nodes, "total", ""), reply_text(nodes, "endpoints", ""),
-		  reply_number(nodes, "endpoints") == 1 ? "" : "s",
-		  reply_text(nodes, "switches", ""),
-		  reply_number(nodes, "switches") == 1 ? "" : "es",
-		  reply_text(nodes, "connected", ""), reply_text(nodes, "managed", ""));
+		  json_text(nodes, "total", ""), json_text(nodes, "endpoints", ""),
+		  json_number(nodes, "endpoints") == 1 ? "" : "s", json_text(nodes, "switches", ""),
+		  json_number(nodes, "switches") == 1 ? "" : "es",
+		  json_text(nodes, "connected", ""), json_text(nodes, "managed", ""));
 	print_link_counts(member_of(status, "links"));
-	if (strcmp(reply_text(status, "link-authentication", ""), "on") != 0 &&
-	    reply_number(nodes, "managed"))
+	if (strcmp(json_text(status, "link-authentication", ""), "on") != 0 &&
+	    json_number(nodes, "managed"))
 		cli_print("hellos   authentication is %s",
-			  reply_text(status, "link-authentication", ""));
-	if (reply_number(status, "encrypted-pods"))
-		cli_print("pods     %s: %s encrypted", reply_text(status, "pods", ""),
-			  reply_text(status, "encrypted-pods", ""));
+			  json_text(status, "link-authentication", ""));
+	if (json_number(status, "encrypted-pods"))
+		cli_print("pods     %s: %s encrypted", json_text(status, "pods", ""),
+			  json_text(status, "encrypted-pods", ""));
 	else
-		cli_print("pods     %s", reply_text(status, "pods", ""));
+		cli_print("pods     %s", json_text(status, "pods", ""));
 	print_versions(status);
 	print_alarms(member_of(status, "alarms"));
 	print_names(status, "away", "away", COLOR_BAD, "not connected to the manager");
@@ -250,20 +249,20 @@ static int print_status(struct json_object *status)
 		    "not known to have the current configuration");
 	print_names(status, "not-in-fabric", "new", COLOR_NONE,
 		    "connected, but not in the fabric; see 'ttpcli topo discover'");
-	for (size_t i = 0; i < MIN(reply_length(problems), PROBLEMS_SHOWN); i++) {
+	for (size_t i = 0; i < MIN(json_length(problems), PROBLEMS_SHOWN); i++) {
 		struct json_object *problem = json_object_array_get_idx(problems, i);
-		const char *reason = reply_text(problem, "reason", "");
+		const char *reason = json_text(problem, "reason", "");
 
-		cli_print_color(COLOR_BAD, "%-8s %s is %s%s%s", reply_text(problem, "kind", ""),
-				name_of(problem), reply_text(problem, "state", ""),
+		cli_print_color(COLOR_BAD, "%-8s %s is %s%s%s", json_text(problem, "kind", ""),
+				name_of(problem), json_text(problem, "state", ""),
 				*reason ? ": " : "", reason);
 	}
-	if (reply_number(member_of(status, "links"), "removed") ||
-	    reply_number(member_of(status, "links"), "down"))
+	if (json_number(member_of(status, "links"), "removed") ||
+	    json_number(member_of(status, "links"), "down"))
 		cli_print("'ttpcli link show LINK' says what was done, and what to do next");
-	if (reply_length(problems) > PROBLEMS_SHOWN)
+	if (json_length(problems) > PROBLEMS_SHOWN)
 		cli_print("and %zu more; see 'ttpcli link list' and 'ttpcli node list'",
-			  reply_length(problems) - PROBLEMS_SHOWN);
+			  json_length(problems) - PROBLEMS_SHOWN);
 	return CLI_OK;
 }
 

@@ -102,7 +102,7 @@ static void plug(struct builder *builder, struct json_object *link, const char *
 	struct json_object *named = index < builder->shape.endpoints ? builder->shape.ports : NULL;
 	char port[128];
 
-	if (node->next_port < reply_length(named))
+	if (node->next_port < json_length(named))
 		snprintf(port, sizeof(port), "%s",
 			 json_object_get_string(json_object_array_get_idx(named, node->next_port)));
 	else
@@ -222,7 +222,7 @@ static int read_ports(const struct cli *cli, struct shape *shape)
 	shape->ports = names_expand((char *[]){ (char *)list, NULL });
 	if (!shape->ports)
 		return CLI_USAGE;
-	if (reply_length(shape->ports) == needed)
+	if (json_length(shape->ports) == needed)
 		return CLI_OK;
 	return cli_usage(cli, "each endpoint has %u link%s, and --ports must name as many", needed,
 			 needed == 1 ? "" : "s");

@@ -4,19 +4,19 @@
 
 static void print_path(struct table *table, size_t number, struct json_object *hops)
 {
-	for (size_t i = 0; i < reply_length(hops); i++) {
+	for (size_t i = 0; i < json_length(hops); i++) {
 		struct json_object *hop = json_object_array_get_idx(hops, i);
 		struct json_object *ends[] = { member_of(hop, "from"), member_of(hop, "to") };
-		const char *state = reply_text(hop, "state", "?");
+		const char *state = json_text(hop, "state", "?");
 
 		if (i)
 			table_cell(table, "%s", "");
 		else
 			table_cell(table, "%zu", number);
 		for (size_t end = 0; end < ARRAY_SIZE(ends); end++)
-			table_cell(table, "%s:%s", reply_text(ends[end], "node", "?"),
-				   reply_text(ends[end], "port", "?"));
-		table_cell(table, "%s", reply_text(hop, "link", "?"));
+			table_cell(table, "%s:%s", json_text(ends[end], "node", "?"),
+				   json_text(ends[end], "port", "?"));
+		table_cell(table, "%s", json_text(hop, "link", "?"));
 		table_cell_color(table, link_color(state), "%s", state);
 	}
 }
@@ -31,12 +31,12 @@ static int print_trace(struct json_object *trace)
 
 	int status = table_print(table);
 
-	if (is_true(trace, "truncated"))
+	if (json_flag(trace, "truncated"))
 		cli_print("there are more paths than these");
-	if (!is_true(trace, "reachable"))
-		cli_print_color(COLOR_BAD, "no path: %s", reply_text(trace, "reason", "?"));
+	if (!json_flag(trace, "reachable"))
+		cli_print_color(COLOR_BAD, "no path: %s", json_text(trace, "reason", "?"));
 	else if (member_of(trace, "reason"))
-		cli_print("%s", reply_text(trace, "reason", ""));
+		cli_print("%s", json_text(trace, "reason", ""));
 	return status;
 }
 
@@ -48,7 +48,7 @@ static int run_trace(struct cli *cli, UNUSED int argc, char **argv)
 	json_set_string(input, "to", argv[1]);
 
 	struct json_object *trace = manager_invoke(cli, "trace", input);
-	bool reachable = is_true(trace, "reachable");
+	bool reachable = json_flag(trace, "reachable");
 
 	if (trace && !member_of(trace, "path"))
 		json_set_array(trace, "path");

@@ -131,7 +131,7 @@ static int print_users(struct json_object *list)
 
 	json_for_each(user, list) {
 		table_cell(table, "%s", name_of(user));
-		table_cell(table, "%s", reply_text(user, "role", ""));
+		table_cell(table, "%s", json_text(user, "role", ""));
 	}
 	return table_print(table);
 }

@@ -55,7 +55,7 @@ static bool node_answers(struct wait *wait)
 {
 	struct json_object *stats;
 	int err = daemon_query(lab_path(wait->lab, wait->node, NULL).text, "stats", &stats);
-	bool ready = !err && reply_number(stats, "id");
+	bool ready = !err && json_number(stats, "id");
 
 	json_object_put(stats);
 	return ready || not_yet(wait, "%s does not answer, or has no slice", wait->node);
@@ -72,12 +72,12 @@ static bool ports_work(struct wait *wait)
 	bool ready = !daemon_query(lab_path(wait->lab, wait->node, NULL).text, "stats", &stats);
 	struct json_object *ports = json_object_object_get(stats, "ports");
 
-	for (size_t i = 0; i < reply_length(ports); i++) {
+	for (size_t i = 0; i < json_length(ports); i++) {
 		struct json_object *port = json_object_array_get_idx(ports, i);
-		bool is_cut = !json_object_get_boolean(json_object_object_get(port, "carrier")) &&
-			      strcmp(reply_text(port, "mode", ""), "closed") != 0;
+		bool is_cut = !json_flag(port, "carrier") &&
+			      strcmp(json_text(port, "mode", ""), "closed") != 0;
 
-		ready &= is_cut || is_working(reply_text(port, "state", ""));
+		ready &= is_cut || is_working(json_text(port, "state", ""));
 	}
 	json_object_put(stats);
 	return ready;
@@ -85,7 +85,7 @@ static bool ports_work(struct wait *wait)
 
 static bool node_is_current(struct wait *wait, struct json_object *node)
 {
-	const char *name = reply_text(node, "name", "?"), *error = reply_text(node, "error", NULL);
+	const char *name = json_text(node, "name", "?"), *error = json_text(node, "error", NULL);
 	struct json_object *connected = json_object_object_get(node, "connected");
 
 	if (!connected) /* unmanaged */
@@ -96,22 +96,20 @@ static bool node_is_current(struct wait *wait, struct json_object *node)
 		       not_yet(wait, "%s has not connected to the manager", name);
 	if (error)
 		return not_yet(wait, "%s refuses its configuration: %s", name, error);
-	return !json_object_get_boolean(json_object_object_get(node, "behind")) ||
-	       not_yet(wait, "%s does not have its routes", name);
+	return !json_flag(node, "behind") || not_yet(wait, "%s does not have its routes", name);
 }
 
 static bool link_works(struct wait *wait, struct json_object *link)
 {
-	const char *state = reply_text(link, "state", "?"),
-		   *reason = reply_text(link, "reason", "");
-	const char *a = reply_text(json_object_object_get(link, "a"), "node", "");
-	const char *b = reply_text(json_object_object_get(link, "b"), "node", "");
+	const char *state = json_text(link, "state", "?"), *reason = json_text(link, "reason", "");
+	const char *a = json_text(json_object_object_get(link, "a"), "node", "");
+	const char *b = json_text(json_object_object_get(link, "b"), "node", "");
 
 	if (wait->node && strcmp(a, wait->node) != 0 && strcmp(b, wait->node) != 0)
 		return true;
 	/* With all nodes connected, "unknown" is left for links between unmanaged ones. */
 	return is_working(state) || strcmp(state, "unknown") == 0 ||
-	       not_yet(wait, "the link %s is %s%s%s", reply_text(link, "name", "?"), state,
+	       not_yet(wait, "the link %s is %s%s%s", json_text(link, "name", "?"), state,
 		       *reason ? ": " : "", reason);
 }
 
@@ -127,9 +125,9 @@ static bool fabric_works(struct wait *wait)
 	struct json_object *nodes = json_object_object_get(state, "node");
 	struct json_object *links = json_object_object_get(state, "link");
 
-	for (size_t i = 0; ready && i < reply_length(nodes); i++)
+	for (size_t i = 0; ready && i < json_length(nodes); i++)
 		ready = node_is_current(wait, json_object_array_get_idx(nodes, i));
-	for (size_t i = 0; ready && i < reply_length(links); i++)
+	for (size_t i = 0; ready && i < json_length(links); i++)
 		ready = link_works(wait, json_object_array_get_idx(links, i));
 	json_object_put(state);
 	client_close(&client);

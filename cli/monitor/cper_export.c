@@ -72,7 +72,7 @@ static void read_state(const struct cper_error *error, char *state, size_t size)
 
 static struct cper_place place_of(const struct exporter *out, const char *node, const char *port)
 {
-	return (struct cper_place){ (uint32_t)reply_number(member_of(out->nodes, node), "id"), node,
+	return (struct cper_place){ (uint32_t)json_number(member_of(out->nodes, node), "id"), node,
 				    port };
 }
 
@@ -85,7 +85,7 @@ static void locate(const struct exporter *out, struct cper_error *error)
 		struct json_object *end = member_of(link, side ? "b" : "a");
 
 		error->ends[side] =
-			place_of(out, reply_text(end, "node", ""), reply_text(end, "port", ""));
+			place_of(out, json_text(end, "node", ""), json_text(end, "port", ""));
 	}
 	if (error->component == CPER_NODE)
 		error->ends[0] = place_of(out, error->subject, "");
@@ -108,13 +108,13 @@ static int write_record(struct exporter *out, const struct cper_error *error)
 static int export_event(struct exporter *out, struct json_object *event)
 {
 	char state[16];
-	struct cper_error error = { .sequence = (uint32_t)reply_number(event, "sequence"),
-				    .time_ms = parse_time(reply_text(event, "time", "")),
-				    .kind = reply_text(event, "kind", ""),
+	struct cper_error error = { .sequence = (uint32_t)json_number(event, "sequence"),
+				    .time_ms = parse_time(json_text(event, "time", "")),
+				    .kind = json_text(event, "kind", ""),
 				    .fabric = out->fabric,
-				    .subject = reply_text(event, "subject", ""),
+				    .subject = json_text(event, "subject", ""),
 				    .state = state,
-				    .message = reply_text(event, "message", "") };
+				    .message = json_text(event, "message", "") };
 
 	out->last_sequence = error.sequence;
 	for (size_t i = 0; i < ARRAY_SIZE(kinds) && !error.component; i++)
@@ -127,7 +127,7 @@ static int export_event(struct exporter *out, struct json_object *event)
 		return 0;
 	read_state(&error, state, sizeof(state));
 	/* What an operator asked for is no error. */
-	if (!error.component || !strcmp(reply_text(event, "severity", ""), "info") ||
+	if (!error.component || !strcmp(json_text(event, "severity", ""), "info") ||
 	    !strcmp(state, "disabled") || !strcmp(state, "draining"))
 		return 0;
 	/* A link is removed only if all its traffic has another way. */
@@ -152,7 +152,7 @@ static int export_log(const struct cli *cli, struct exporter *out, const char *t
 			return CLI_FAILED;
 		json_for_each(event, events)
 			err = err ? err : export_event(out, event);
-		count = reply_length(events);
+		count = json_length(events);
 		json_object_put(events);
 		if (err)
 			return cli_error("cannot write to %s: %s", target, strerror(-err));

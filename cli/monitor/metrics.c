@@ -11,7 +11,7 @@ static int print_metrics(struct cli *cli, UNUSED int argc, UNUSED char **argv)
 		return CLI_FAILED;
 	if (cli->json)
 		return cli_print_json(reply);
-	fputs(reply_text(reply, "text", ""), stdout);
+	fputs(json_text(reply, "text", ""), stdout);
 	json_object_put(reply);
 	return CLI_OK;
 }

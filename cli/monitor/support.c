@@ -142,7 +142,7 @@ static int summarise(const struct cli *cli, const char *file, struct json_object
 		return cli_print_json(summary);
 	}
 	json_for_each(part, listed) {
-		const char *problem = reply_text(part, "problem", NULL);
+		const char *problem = json_text(part, "problem", NULL);
 
 		/* A daemon that is down fails several parts in a row. */
 		if (problem && strcmp(problem, last) != 0)
@@ -152,7 +152,7 @@ static int summarise(const struct cli *cli, const char *file, struct json_object
 	}
 	cli_note(
 		"%zu parts, and %u left out. It has names and addresses, but no keys or passwords.",
-		reply_length(listed) - missing, missing);
+		json_length(listed) - missing, missing);
 	if (strcmp(file, "-") != 0)
 		cli_print("%s", file);
 	return CLI_OK;

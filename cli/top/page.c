@@ -23,12 +23,12 @@ static struct quantity_text rate_in(struct json_object *object, const char *key)
 {
 	if (!member_of(object, key))
 		return (struct quantity_text){ "-" };
-	return format_quantity(QUANTITY_RATE, reply_number(object, key));
+	return format_quantity(QUANTITY_RATE, json_number(object, key));
 }
 
 static void as_text(struct page_text *cell, struct json_object *row, const char *key)
 {
-	add_text(cell, "%s", reply_text(row, key, "-"));
+	add_text(cell, "%s", json_text(row, key, "-"));
 }
 
 static enum color color_of_state(const char *state)
@@ -64,11 +64,11 @@ static void as_drops(struct page_text *cell, struct json_object *row, const char
 static void as_load(struct page_text *cell, struct json_object *row, const char *speed_key)
 {
 	static const char *const keys[] = { "rx-bps", "tx-bps", "a-to-b-bps", "b-to-a-bps" };
-	double speed = (double)reply_number(row, speed_key) * 1e6, share = -1;
+	double speed = (double)json_number(row, speed_key) * 1e6, share = -1;
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		if (speed > 0 && member_of(row, keys[i]))
-			share = MAX(share, (double)reply_number(row, keys[i]) / speed);
+			share = MAX(share, (double)json_number(row, keys[i]) / speed);
 	if (share < 0)
 		add_text(cell, "-");
 	else
@@ -109,7 +109,7 @@ static struct page_text *new_line(struct page *page, enum color color)
 static bool shows_error(struct page *page, struct json_object *view)
 {
 	if (member_of(view, "error"))
-		add_text(new_line(page, COLOR_BAD), "%s", reply_text(view, "error", ""));
+		add_text(new_line(page, COLOR_BAD), "%s", json_text(view, "error", ""));
 	return page->line_count;
 }
 
@@ -118,11 +118,10 @@ static void add_traffic(struct page_text *line, struct json_object *node)
 	struct json_object *times = member_of(node, "rtt-under-us");
 
 	add_text(line, "payload out %s, in %s, replays/s %s", rate_in(node, "sent-bps").text,
-		 rate_in(node, "received-bps").text, reply_text(node, "replays-per-second", "-"));
+		 rate_in(node, "received-bps").text, json_text(node, "replays-per-second", "-"));
 	if (times)
-		add_text(
-			line, ", rtt p99 < %s",
-			format_quantity(QUANTITY_DURATION, reply_number(times, "p99") * USEC).text);
+		add_text(line, ", rtt p99 < %s",
+			 format_quantity(QUANTITY_DURATION, json_number(times, "p99") * USEC).text);
 }
 
 static void add_counts(struct page_text *line, struct json_object *counts)
@@ -142,15 +141,15 @@ static void add_counts(struct page_text *line, struct json_object *counts)
 struct page page_of_node(struct json_object *node)
 {
 	struct json_object *drops = member_of(node, "drops-per-second");
-	const char *pod = reply_text(node, "pod", NULL), *role = reply_text(node, "role", "node");
+	const char *pod = json_text(node, "pod", NULL), *role = json_text(node, "role", "node");
 	struct page page = { 0 };
 
 	if (shows_error(&page, node))
 		return page;
 	add_text(new_line(&page, COLOR_BOLD), "%s %s%s%s, manager %s, applications %s", role,
-		 reply_text(node, "name", reply_text(node, "id", "?")), pod ? ", pod " : "",
-		 pod ? pod : "", reply_text(node, "manager", "?"),
-		 reply_text(node, "applications", "0"));
+		 json_text(node, "name", json_text(node, "id", "?")), pod ? ", pod " : "",
+		 pod ? pod : "", json_text(node, "manager", "?"),
+		 json_text(node, "applications", "0"));
 	if (strcmp(role, "switch") != 0)
 		add_traffic(new_line(&page, COLOR_NONE), node);
 
@@ -200,7 +199,7 @@ int page_print(const struct page *page)
 		headings[i] = page->columns[i].heading;
 	struct table *table = table_create(headings);
 
-	for (size_t row = 0; row < reply_length(page->rows); row++)
+	for (size_t row = 0; row < json_length(page->rows); row++)
 		for (unsigned column = 0; headings[column]; column++) {
 			struct page_text cell = page_cell(page, row, column);
 

@@ -19,7 +19,7 @@ static struct span within(struct span span, const char *key)
 
 static double per_second(struct span counters, const char *key)
 {
-	uint64_t before = reply_number(counters.before, key), now = reply_number(counters.now, key);
+	uint64_t before = json_number(counters.before, key), now = json_number(counters.now, key);
 
 	return (double)(now - MIN(before, now)) / counters.seconds;
 }
@@ -72,11 +72,11 @@ static void describe_port(struct json_object *row, struct span port)
 	copy_as(row, "state", member_of(port.now, "state"));
 	copy_as(row, "speed-mbps", paced ? paced : member_of(port.now, "speed-mbps"));
 	if (far)
-		set_place(row, "neighbour", reply_text(far, "node", reply_text(far, "id", "?")),
-			  reply_text(far, "port", "?"));
+		set_place(row, "neighbour", json_text(far, "node", json_text(far, "id", "?")),
+			  json_text(far, "port", "?"));
 	else if (lldp)
-		set_place(row, "neighbour", reply_text(lldp, "system", "?"),
-			  reply_text(lldp, "port", "?"));
+		set_place(row, "neighbour", json_text(lldp, "system", "?"),
+			  json_text(lldp, "port", "?"));
 	if (!counters.before)
 		return;
 	set_rate(row, "rx-bps", 8 * per_second(counters, "rx-bytes"));
@@ -104,7 +104,7 @@ static uint64_t count_in_bucket(struct json_object *stats, unsigned bucket)
 	json_object_object_foreach(channels, name, channel) {
 		struct json_object *counts = member_of(channel, "counts");
 
-		if (name && bucket < reply_length(counts))
+		if (name && bucket < json_length(counts))
 			sum += json_object_get_uint64(json_object_array_get_idx(counts, bucket));
 	}
 	return sum;
@@ -137,9 +137,9 @@ static void describe_round_trips(struct json_object *node, struct span stats)
 struct json_object *rates_of_node(struct json_object *before, struct json_object *now)
 {
 	static const char *const identity[] = { "id", "role", "pod", "manager", "applications" };
-	uint64_t from = reply_number(before, "time-us"), to = reply_number(now, "time-us");
-	bool continues = from && to > from &&
-			 reply_number(before, "started") == reply_number(now, "started");
+	uint64_t from = json_number(before, "time-us"), to = json_number(now, "time-us");
+	bool continues =
+		from && to > from && json_number(before, "started") == json_number(now, "started");
 	struct span stats = { continues ? before : NULL, now, (double)(to - from) / 1e6 };
 	struct span counters = within(stats, "counters");
 	struct json_object *node = json_object_new_object();
@@ -166,7 +166,7 @@ struct json_object *rates_of_node(struct json_object *before, struct json_object
 
 static bool is_well(struct json_object *link)
 {
-	const char *state = reply_text(link, "state", "");
+	const char *state = json_text(link, "state", "");
 
 	return !strcmp(state, "up") || !strcmp(state, "standby");
 }
@@ -174,8 +174,8 @@ static bool is_well(struct json_object *link)
 /* In whole percent, so that rows with nearly the same load do not trade places all the time. */
 static uint64_t load_of(struct json_object *link)
 {
-	uint64_t busier = MAX(reply_number(link, "a-to-b-bps"), reply_number(link, "b-to-a-bps"));
-	uint64_t mbps = reply_number(link, "speed-mbps");
+	uint64_t busier = MAX(json_number(link, "a-to-b-bps"), json_number(link, "b-to-a-bps"));
+	uint64_t mbps = json_number(link, "speed-mbps");
 
 	return busier / (10000 * (mbps ? mbps : 1000));
 }
@@ -200,20 +200,20 @@ struct json_object *rates_of_fabric(struct json_object *links)
 
 	json_for_each(link, links) {
 		struct json_object *row = json_append_object(rows);
-		const char *state = reply_text(link, "state", "unknown");
+		const char *state = json_text(link, "state", "unknown");
 
-		json_set_uint(states, state, reply_number(states, state) + 1);
+		json_set_uint(states, state, json_number(states, state) + 1);
 		copy_as(row, "name", member_of(link, "name"));
 		json_set_string(row, "state", state);
 		copy_as(row, "speed-mbps", member_of(link, "speed-mbps"));
 		for (int side = 0; side < 2; side++) {
 			struct json_object *end = member_of(link, side ? "b" : "a");
 
-			set_place(row, side ? "b" : "a", reply_text(end, "node", "?"),
-				  reply_text(end, "port", "?"));
+			set_place(row, side ? "b" : "a", json_text(end, "node", "?"),
+				  json_text(end, "port", "?"));
 			if (member_of(end, "tx-bps"))
 				json_set_uint(row, side ? "b-to-a-bps" : "a-to-b-bps",
-					      reply_number(end, "tx-bps"));
+					      json_number(end, "tx-bps"));
 		}
 	}
 	if (rows)

@@ -111,7 +111,7 @@ static size_t draw(const struct page *page, const char *other_view)
 {
 	bool roomy = LINES >= ROOMY_LINES;
 	int top = roomy ? (int)page->line_count + 1 : 0;
-	size_t count = reply_length(page->rows), fit = (size_t)MAX(LINES - top - 1 - roomy, 1);
+	size_t count = json_length(page->rows), fit = (size_t)MAX(LINES - top - 1 - roomy, 1);
 	char keys[128];
 
 	first_row = MIN(first_row, count - MIN(count, fit));

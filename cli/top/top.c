@@ -154,7 +154,7 @@ static int show(const struct cli *cli, struct top *top, unsigned wanted, uint64_
 			views |= 1u << view;
 	if (!views) {
 		for_each_bit(view, wanted)
-			cli_error("%s", reply_text(top->views[view], "error", ""));
+			cli_error("%s", json_text(top->views[view], "error", ""));
 		return CLI_FAILED;
 	}
 	if (!interactive || !screen_open())

@@ -92,7 +92,7 @@ static int check_node(struct part part, const struct lysc_node *schema, struct j
 
 	if (!identity)
 		return fault_no_memory(part.body->fault);
-	uint64_t before = json_object_get_uint64(json_object_object_get(counts, identity));
+	uint64_t before = json_number(counts, identity);
 
 	json_set_uint(counts, identity, before + 1);
 	free(identity);

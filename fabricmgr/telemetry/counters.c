@@ -52,11 +52,6 @@ const struct port_counters *counters_of_port(const struct manager *manager,
 		       : NULL;
 }
 
-static uint64_t get_count(struct json_object *object, const char *key, struct json_error *error)
-{
-	return json_get_uint(object, key, 0, UINT64_MAX, 0, error);
-}
-
 static time_t get_time(struct json_object *object, const char *key, struct json_error *error)
 {
 	/* The end of the year 9999, which a certificate gives for "never". */
@@ -100,7 +95,7 @@ static void read_ports(struct node_counters *counters, const struct node *node,
 			continue;
 		memcpy(port->name, report->name, sizeof(port->name));
 		for (enum reported_counter i = 0; i < REPORTED_COUNT; i++)
-			port->values[i] = get_count(row, reported_counter_key(i), error);
+			port->values[i] = json_get_count(row, reported_counter_key(i), error);
 		port->speed_mbps =
 			(uint32_t)json_get_uint(row, "speed-mbps", 0, UINT32_MAX, 0, error);
 		compare(port, counters, node->counters);
@@ -118,11 +113,11 @@ static bool is_reason(const char *text)
 static void read_totals(struct node_counters *counters, struct json_object *totals,
 			struct json_error *error)
 {
-	counters->bytes_sent = get_count(totals, "payload-bytes-sent", error);
-	counters->bytes_received = get_count(totals, "payload-bytes-received", error);
-	counters->frames_sent = get_count(totals, "frames-sent", error);
-	counters->frames_replayed = get_count(totals, "frames-replayed", error);
-	counters->peers_failed = get_count(totals, "peers-failed", error);
+	counters->bytes_sent = json_get_count(totals, "payload-bytes-sent", error);
+	counters->bytes_received = json_get_count(totals, "payload-bytes-received", error);
+	counters->frames_sent = json_get_count(totals, "frames-sent", error);
+	counters->frames_replayed = json_get_count(totals, "frames-replayed", error);
+	counters->peers_failed = json_get_count(totals, "peers-failed", error);
 	json_object_object_foreach(totals, key, value) {
 		const char *reason = counter_drop_reason(key);
 

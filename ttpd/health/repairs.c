@@ -54,25 +54,18 @@ static void take_steps(struct datapath *datapath, void *argument)
 		;
 }
 
-static const char *text_in(struct json_object *row, const char *key)
-{
-	const char *text = json_object_get_string(json_object_object_get(row, key));
-
-	return text ? text : "";
-}
-
 static void note_step(struct daemon *daemon, const struct step *step)
 {
 	struct repairs *repairs = daemon->repairs;
 	struct json_object *row = describe_step(step, daemon->tables, repairs->epoch_ms);
-	const char *port = text_in(row, "port"), *spare = text_in(row, "spare");
+	const char *port = json_text(row, "port", ""), *spare = json_text(row, "spare", "");
 	bool is_good = step->kind == STEP_RETURNED || step->kind == STEP_RELEASED;
 
 	if (log_allowed(&repairs->log_limit))
 		log_about(is_good ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING,
 			  &(struct log_topic){ "link-repair", port }, "port %s: %s%s%s (%s): %s",
-			  port, text_in(row, "step"), spare[0] ? " to " : "", spare,
-			  text_in(row, "direction"), text_in(row, "evidence"));
+			  port, json_text(row, "step", ""), spare[0] ? " to " : "", spare,
+			  json_text(row, "direction", ""), json_text(row, "evidence", ""));
 	if (json_length(repairs->untold) == UNTOLD_MAX)
 		json_object_array_del_idx(repairs->untold, 0, 1);
 	json_object_array_add(repairs->untold, row);

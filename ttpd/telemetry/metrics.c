@@ -15,11 +15,6 @@ static struct json_object *member(struct json_object *object, const char *key)
 	return json_object_object_get(object, key);
 }
 
-static const char *text_in(struct json_object *object, const char *key)
-{
-	return json_object_get_string(member(object, key));
-}
-
 /* Adds a member times `scale`, if it is there. */
 static void add_member(struct metrics *metrics, struct metric metric, const struct labels *labels,
 		       struct json_object *object, const char *key, double scale)
@@ -101,14 +96,15 @@ static void add_port(struct metrics *metrics, struct json_object *port)
 	struct json_object *neighbour = member(port, "neighbour"), *lldp = member(port, "lldp");
 	struct labels labels, more;
 
-	labels_set(&labels, "port", text_in(port, "name"));
-	labels_extend(&more, &labels, "mode", text_in(port, "mode"), "neighbour",
-		      neighbour ? text_in(neighbour, "node") : text_in(lldp, "system"),
-		      "neighbour_port", text_in(neighbour ? neighbour : lldp, "port"));
+	labels_set(&labels, "port", json_text(port, "name", NULL));
+	labels_extend(&more, &labels, "mode", json_text(port, "mode", NULL), "neighbour",
+		      neighbour ? json_text(neighbour, "node", NULL)
+				: json_text(lldp, "system", NULL),
+		      "neighbour_port", json_text(neighbour ? neighbour : lldp, "port", NULL));
 	metrics_uint(metrics, METRIC("ttpd_port_info", "How a port is driven, and where it leads."),
 		     &more, 1);
 	metrics_uint(metrics, METRIC("ttpd_port_state", "1 for the state that a port is in."),
-		     labels_extend(&more, &labels, "state", text_in(port, "state")), 1);
+		     labels_extend(&more, &labels, "state", json_text(port, "state", NULL)), 1);
 	add_member(metrics, METRIC("ttpd_port_usable", "Whether a port carries traffic."), &labels,
 		   port, "usable", 1);
 	add_member(metrics, METRIC("ttpd_port_carrier", "Whether a port has carrier."), &labels,
@@ -130,10 +126,10 @@ static void add_worker(struct metrics *metrics, struct json_object *worker)
 {
 	struct labels labels, more;
 
-	labels_set(&labels, "worker", text_in(worker, "worker"));
+	labels_set(&labels, "worker", json_text(worker, "worker", NULL));
 	metrics_uint(metrics,
 		     METRIC("ttpd_worker_info", "A worker, and the CPU that it is pinned to."),
-		     labels_extend(&more, &labels, "cpu", text_in(worker, "cpu")), 1);
+		     labels_extend(&more, &labels, "cpu", json_text(worker, "cpu", NULL)), 1);
 	add_member(
 		metrics,
 		METRIC("ttpd_worker_cpu_seconds_total", "Its processor time, spinning included."),
@@ -168,12 +164,12 @@ static void add_node(struct metrics *metrics, struct json_object *stats)
 	struct metric expiry = { "ttpd_certificate_expiry_timestamp_seconds",
 				 "When the node's certificate, or its CA's, expires." };
 	struct json_object *certificate = member(stats, "certificate");
-	const char *manager = text_in(stats, "manager");
+	const char *manager = json_text(stats, "manager", NULL);
 	struct labels labels;
 
-	labels_set(&labels, "node", text_in(stats, "node"), "id", text_in(stats, "id"), "role",
-		   text_in(stats, "role"), "pod", text_in(stats, "pod"), "version",
-		   text_in(stats, "version"));
+	labels_set(&labels, "node", json_text(stats, "node", NULL), "id",
+		   json_text(stats, "id", NULL), "role", json_text(stats, "role", NULL), "pod",
+		   json_text(stats, "pod", NULL), "version", json_text(stats, "version", NULL));
 	metrics_uint(metrics, METRIC("ttpd_info", "Who this node is."), &labels, 1);
 	add_member(metrics, METRIC("ttpd_start_time_seconds", "When the daemon started."), NULL,
 		   stats, "started", 1);

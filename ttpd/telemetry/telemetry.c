@@ -43,11 +43,6 @@ static const struct {
 	{ "dropped-invalid-send-descriptor", REPORTED_TX_ERRORS },
 };
 
-static uint64_t number_in(struct json_object *object, const char *key)
-{
-	return json_object_get_uint64(json_object_object_get(object, key));
-}
-
 static void extend_port(struct daemon *daemon, struct json_object *row)
 {
 	const char *name = json_object_get_string(json_object_object_get(row, "name"));
@@ -56,7 +51,7 @@ static void extend_port(struct daemon *daemon, struct json_object *row)
 	if (number < 0)
 		return;
 	const struct kernel_link *link = &daemon->interfaces->port[number].link;
-	uint64_t failures = number_in(json_object_object_get(row, "counters"), "link-failures");
+	uint64_t failures = json_number(json_object_object_get(row, "counters"), "link-failures");
 	struct speed *speed = &daemon->telemetry->speeds[number];
 
 	if (!link->carrier)
@@ -185,7 +180,7 @@ static void summarise_port(struct json_object *rows, struct json_object *port)
 	struct json_object *row = json_set_object(rows, name);
 
 	for (enum reported_counter i = 0; i < REPORTED_COUNT; i++)
-		values[i] = number_in(counters, reported_counter_key(i));
+		values[i] = json_number(counters, reported_counter_key(i));
 	json_object_object_foreach(counters, key, value)
 		if (counter_drop_reason(key))
 			values[class_of_drop(key)] += json_object_get_uint64(value);

@@ -63,18 +63,6 @@ static int read_json(const struct mirror *mirror, const struct pair *pair, enum 
 	return json_object_is_type(*value, type) ? 0 : -EBADMSG;
 }
 
-static const char *text_in(struct json_object *object, const char *name)
-{
-	const char *text = json_object_get_string(json_object_object_get(object, name));
-
-	return text ? text : "";
-}
-
-static bool flag_in(struct json_object *object, const char *name)
-{
-	return json_object_get_boolean(json_object_object_get(object, name));
-}
-
 int content_config(const struct mirror *mirror, uint32_t revision, char **config)
 {
 	return read_text(mirror, numbered(KEY_CONFIGS, revision).text, config);
@@ -101,9 +89,9 @@ int content_history(const struct mirror *mirror, unsigned limit, store_revision_
 			visit(context, &(struct store_revision){
 					       .number = number_of(&all.first[i]),
 					       .time_ms = message_number(object, "time-ms"),
-					       .user = text_in(object, "user"),
-					       .summary = text_in(object, "summary"),
-					       .owned_only = flag_in(object, "owned-only") });
+					       .user = json_text(object, "user", ""),
+					       .summary = json_text(object, "summary", ""),
+					       .owned_only = json_flag(object, "owned-only") });
 		json_object_put(object);
 	}
 	return err;
@@ -115,10 +103,10 @@ static struct store_event event_at(struct json_object *page, size_t index)
 
 	return (struct store_event){ .sequence = (uint32_t)message_number(object, "sequence"),
 				     .time_ms = message_number(object, "time-ms"),
-				     .warning = flag_in(object, "warning"),
-				     .kind = text_in(object, "kind"),
-				     .subject = text_in(object, "subject"),
-				     .message = text_in(object, "message") };
+				     .warning = json_flag(object, "warning"),
+				     .kind = json_text(object, "kind", ""),
+				     .subject = json_text(object, "subject", ""),
+				     .message = json_text(object, "message", "") };
 }
 
 int content_events(const struct mirror *mirror, uint32_t after, unsigned limit,

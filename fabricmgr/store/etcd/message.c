@@ -145,7 +145,7 @@ int txn_run(struct txn *txn, const struct gateway_pace *pace, struct json_object
 
 bool txn_succeeded(struct json_object *reply)
 {
-	return json_object_get_boolean(json_object_object_get(reply, "succeeded"));
+	return json_flag(reply, "succeeded");
 }
 
 static struct json_object *element(struct json_object *message, const char *list, size_t index)

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "common/suggest.h"
+#include "common/text.h"
 #include "common/util.h"
 
 #define FILE_MAX MIB

@@ -1,4 +1,5 @@
-/* The file functions of common/json.h. */
+#include "common/text.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -12,7 +13,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/json.h"
 #include "common/util.h"
 
 #define DRAFT_SUFFIX  ".draft-XXXXXX"

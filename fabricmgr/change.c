@@ -5,6 +5,7 @@
 
 #include "common/headroom.h"
 #include "common/log.h"
+#include "common/text.h"
 #include "fabricmgr/contexts/contexts.h"
 #include "fabricmgr/events.h"
 #include "fabricmgr/leadership.h"

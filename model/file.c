@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "common/json.h"
+#include "common/text.h"
 #include "model/model.h"
 
 #define ROOT_MEMBER MODEL_MODULE ":fabric"

@@ -1,7 +1,7 @@
 libcommon_a_SOURCES += \
 	common/channel.c common/channel.h \
 	common/json.c common/json.h \
-	common/text.c
+	common/text.c common/text.h
 
 # Link with: libmodel.a libcommon.a $(YANG_LIBS) $(JSON_LIBS)
 noinst_LIBRARIES += libmodel.a

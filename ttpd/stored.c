@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/text.h"
 #include "ttpd/chore.h"
 #include "ttpd/slice.h"
 

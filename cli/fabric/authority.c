@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "cli/fabric/manager.h"
+#include "common/text.h"
 
 #define CA_KEY_FILE    "ca-key.pem"
 #define LEDGER_FILE    "issued.json"

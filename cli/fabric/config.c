@@ -7,6 +7,7 @@
 
 #include "cli/fabric/outcome.h"
 #include "cli/parse.h"
+#include "common/text.h"
 #include "fabricmgr/route/slice.h"
 #include "model/model.h"
 

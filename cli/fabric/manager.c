@@ -6,6 +6,7 @@
 
 #include "common/rundir.h"
 #include "common/suggest.h"
+#include "common/text.h"
 
 static const struct command_option remote_options[] = {
 	{ "tls", "DIR", "Credentials for --server, from 'cert issue' (or set TTP_TLS)" },

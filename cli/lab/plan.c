@@ -8,6 +8,7 @@
 #include "cli/output.h"
 #include "cli/parse.h"
 #include "common/json.h"
+#include "common/text.h"
 #include "model/model.h"
 
 #define PLAN_VERSION 1

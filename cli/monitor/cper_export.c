@@ -9,6 +9,7 @@
 #include "cli/fabric/manager.h"
 #include "cli/monitor/cper.h"
 #include "cli/parse.h"
+#include "common/text.h"
 
 #define PAGE_OF_EVENTS 1000
 #define PLACES_PATH    CLIENT_CONFIG "?fields=name;node(id);link(a;b)&with-defaults=report-all"

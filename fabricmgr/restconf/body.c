@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common/json.h"
+#include "common/text.h"
 #include "fabricmgr/restconf/call.h"
 
 /* Three times what 1,024 endpoints with 4,096 links take. It bounds the memory for parsing. */

@@ -10,6 +10,7 @@
 
 #include <libyang/libyang.h>
 
+#include "common/text.h"
 #include "fabricmgr/access/login.h"
 #include "fabricmgr/access/users.h"
 #include "fabricmgr/settings.h"

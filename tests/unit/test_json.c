@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "common/channel.h"
+#include "common/text.h"
 #include "common/util.h"
 
 #define BYTES(literal) literal, sizeof(literal) - 1

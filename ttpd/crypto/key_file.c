@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "common/text.h"
 #include "common/util.h"
 
 #define KEY_FILE_MAX (64 * (size_t)KIB)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "common/clock.h"
+#include "common/text.h"
 #include "ttpd/chore.h"
 #include "ttpd/health/describe.h"
 #include "ttpd/health/repairs.h"

@@ -1,6 +1,7 @@
 /* The manager's parts. They share one event loop, and this structure to find each other. */
 #pragma once
 
+#include "common/clock.h"
 #include "fabricmgr/restconf/restconf.h"
 #include "fabricmgr/route/slice.h"
 #include "fabricmgr/store/store.h"
@@ -46,10 +47,7 @@ static inline struct timeval timeval_ms(unsigned ms)
 /* Milliseconds since 1970. */
 static inline uint64_t wall_clock_ms(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+	return clock_calendar() / MSEC;
 }
 
 /* Starts a timer, unless it is running already. */

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "common/bytes.h"
 #include "common/frame.h"
@@ -55,6 +56,19 @@ static inline bool mac_is_multicast(const struct mac *mac)
 static inline bool mac_equal(const struct mac *a, const struct mac *b)
 {
 	return memcmp(a, b, sizeof(*a)) == 0;
+}
+
+struct mac_text {
+	char text[3 * MAC_SIZE];
+};
+
+static inline struct mac_text mac_format(const uint8_t bytes[MAC_SIZE])
+{
+	struct mac_text out;
+
+	snprintf(out.text, sizeof(out.text), "%02x:%02x:%02x:%02x:%02x:%02x", bytes[0], bytes[1],
+		 bytes[2], bytes[3], bytes[4], bytes[5]);
+	return out;
 }
 
 /* Bytes that the version does not use are 0, so that addresses compare as memory. */

@@ -29,7 +29,7 @@
 /* Gathers the steps of a handshake into one report, and bounds what a neighbour can cause. */
 #define REPORT_DELAY (1 * MSEC)
 
-static uint64_t fresh_seed(void)
+uint64_t daemon_fresh_seed(void)
 {
 	uint64_t seed;
 
@@ -56,7 +56,7 @@ static int choose_endpoint(struct daemon *daemon, const struct tables *tables,
 						 .connections = tables->connections,
 						 .two_way = tables->two_way,
 						 .base_only = daemon->settings->base_only,
-						 .seed = fresh_seed() };
+						 .seed = daemon_fresh_seed() };
 	bool same = tables->id == daemon->tables->id && tables->two_way == daemon->tables->two_way;
 
 	*endpoint = same ? daemon->endpoint : NULL;
@@ -251,7 +251,7 @@ static int start_workers(struct daemon *daemon)
 {
 	struct workers *workers = &daemon->workers;
 	int err = workers_start(workers, daemon->settings->workers, &daemon->settings->cpus,
-				daemon->tables, fresh_seed());
+				daemon->tables, daemon_fresh_seed());
 
 	for (unsigned i = 0; !err && i < workers->count; i++) {
 		daemon->news_events[i] =

@@ -301,10 +301,7 @@ static void add_port(struct json_object *row, const struct daemon *daemon, unsig
 	const struct interface *interface = &daemon->interfaces->port[number];
 	const struct port_plan *plan = &daemon->tables->port[number];
 	struct mac own = mac_of_port(daemon->tables->id, plan->index);
-	char mac[3 * MAC_SIZE];
 
-	snprintf(mac, sizeof(mac), "%02x:%02x:%02x:%02x:%02x:%02x", own.bytes[0], own.bytes[1],
-		 own.bytes[2], own.bytes[3], own.bytes[4], own.bytes[5]);
 	json_set_string(row, "name", plan->name);
 	add_state(row, daemon, number, status);
 	add_reason(row, "problem", daemon, number, status);
@@ -323,7 +320,7 @@ static void add_port(struct json_object *row, const struct daemon *daemon, unsig
 		json_set_bool(row, "xdp-forwarding", !status->obstacle);
 		json_set_string(row, "xdp-forwarding-obstacle", status->obstacle);
 	}
-	json_set_string(row, "mac", daemon->tables->id ? mac : NULL);
+	json_set_string(row, "mac", daemon->tables->id ? mac_format(own.bytes).text : NULL);
 	if (plan->vlan)
 		json_set_uint(row, "vlan", plan->vlan);
 	if (plan->rate_mbps)

@@ -91,11 +91,8 @@ static void describe_planned(const struct manager *manager, const struct fabric_
 			     struct lyd_node *entry)
 {
 	struct mac mac = mac_of_port(port->node->id, port->index);
-	char text[3 * MAC_SIZE];
 
-	snprintf(text, sizeof(text), "%02x:%02x:%02x:%02x:%02x:%02x", mac.bytes[0], mac.bytes[1],
-		 mac.bytes[2], mac.bytes[3], mac.bytes[4], mac.bytes[5]);
-	output_string(entry, "phys-address", text);
+	output_string(entry, "phys-address", mac_format(mac.bytes).text);
 	output_time(entry, "last-change", link_status(manager, port->link)->since_ms);
 }
 

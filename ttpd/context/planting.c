@@ -1,9 +1,7 @@
 #include "ttpd/context/planting.h"
 
 #include <errno.h>
-#include <sys/random.h>
 
-#include "common/clock.h"
 #include "common/log.h"
 #include "ttpd/context/hub.h"
 #include "ttpd/daemon.h"
@@ -23,11 +21,8 @@ static int start_hub(struct daemon *daemon)
 {
 	struct wire *wire = worker_wire(daemon->worker);
 	struct transport_config config = { .id = daemon->tables->id,
-					   .connections = CONNECTIONS_DEFAULT };
-
-	if (getrandom(&config.seed, sizeof(config.seed), 0) != sizeof(config.seed))
-		config.seed = mix64(clock_now());
-
+					   .connections = CONNECTIONS_DEFAULT,
+					   .seed = daemon_fresh_seed() };
 	int error = hub_create(&daemon->hub, &config, wire,
 			       &container_of(wire, struct datapath, wire)->hub_guard);
 

@@ -28,12 +28,8 @@ struct repairs {
 
 static void read_calendar(struct repairs *repairs)
 {
-	struct timespec time;
-
-	clock_gettime(CLOCK_REALTIME, &time);
-
-	uint64_t epoch_ms =
-		((uint64_t)time.tv_sec * SEC + (uint64_t)time.tv_nsec - clock_now()) / MSEC;
+	uint64_t calendar = clock_calendar();
+	uint64_t epoch_ms = (calendar - clock_now()) / MSEC;
 
 	if (MAX(epoch_ms, repairs->epoch_ms) - MIN(epoch_ms, repairs->epoch_ms) > CLOCK_STEP_MS)
 		repairs->epoch_ms = epoch_ms;

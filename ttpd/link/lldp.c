@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "common/bytes.h"
+#include "ttpd/address.h"
 
 enum {
 	TLV_END,
@@ -70,9 +71,8 @@ static void read_identifier(char *text, struct reader *value, uint8_t mac_subtyp
 	const uint8_t *at = value->at;
 	bool address = subtype == mac_subtype + 1;
 
-	if (subtype == mac_subtype && value->left == 6)
-		snprintf(text, HELLO_NAME_MAX, "%02x:%02x:%02x:%02x:%02x:%02x", at[0], at[1], at[2],
-			 at[3], at[4], at[5]);
+	if (subtype == mac_subtype && value->left == MAC_SIZE)
+		snprintf(text, HELLO_NAME_MAX, "%s", mac_format(at).text);
 	else if (address && value->left == 5 && at[0] == FAMILY_IPV4)
 		inet_ntop(AF_INET, at + 1, text, HELLO_NAME_MAX);
 	else if (address && value->left == 17 && at[0] == FAMILY_IPV6)

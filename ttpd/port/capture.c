@@ -1,8 +1,8 @@
 #include "ttpd/port/capture.h"
 
 #include <string.h>
-#include <time.h>
 
+#include "common/clock.h"
 #include "common/util.h"
 
 static uint64_t append(struct capture *capture, uint64_t position, const void *bytes, size_t length)
@@ -18,14 +18,12 @@ void capture_frame(struct capture *capture, const uint8_t *frame, uint32_t lengt
 {
 	struct capture_record record = { .length = length, .missed = capture->missed };
 	uint64_t position = capture->written;
-	struct timespec now;
 
 	if (position - capture->taken + sizeof(record) + length > CAPTURE_RING_BYTES) {
 		capture->missed++;
 		return;
 	}
-	clock_gettime(CLOCK_REALTIME, &now);
-	record.time_ns = (uint64_t)now.tv_sec * SEC + (uint64_t)now.tv_nsec;
+	record.time_ns = clock_calendar();
 	position = append(capture, position, &record, sizeof(record));
 	capture->written = append(capture, position, frame, length);
 	capture->missed = 0;

@@ -5,6 +5,7 @@ libroute_a_SOURCES = \
 	fabricmgr/route/slice.c fabricmgr/route/slice.h
 libstore_a_SOURCES = \
 	fabricmgr/store/database.c fabricmgr/store/database.h \
+	fabricmgr/store/database_file.c \
 	fabricmgr/store/embedded.c \
 	fabricmgr/store/engine.h \
 	fabricmgr/store/etcd/engine.c \
@@ -16,6 +17,7 @@ libstore_a_SOURCES = \
 	fabricmgr/store/etcd/mirror.c fabricmgr/store/etcd/mirror.h \
 	fabricmgr/store/etcd/replica.c fabricmgr/store/etcd/replica.h \
 	fabricmgr/store/gzip.c fabricmgr/store/gzip.h \
+	fabricmgr/store/sql.c fabricmgr/store/sql.h \
 	fabricmgr/store/store.c fabricmgr/store/store.h \
 	fabricmgr/store/transfer.c fabricmgr/store/transfer.h
 

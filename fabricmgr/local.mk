@@ -2,7 +2,8 @@ noinst_LIBRARIES += libroute.a libstore.a
 libroute_a_SOURCES = \
 	fabricmgr/route/impact.c fabricmgr/route/impact.h \
 	fabricmgr/route/routes.c fabricmgr/route/routes.h \
-	fabricmgr/route/slice.c fabricmgr/route/slice.h
+	fabricmgr/route/slice.c fabricmgr/route/slice.h \
+	fabricmgr/route/writer.c fabricmgr/route/writer.h
 libstore_a_SOURCES = \
 	fabricmgr/store/database.c fabricmgr/store/database.h \
 	fabricmgr/store/database_file.c \

@@ -1,7 +1,3 @@
-/*
- * A change can touch 100,000 rows, so they are printed straight into the message, hashed there,
- * and taken back if the node has them already. The model allows no name that needs escaping.
- */
 #include "fabricmgr/route/slice.h"
 
 #include <errno.h>
@@ -13,173 +9,10 @@
 #include "common/channel.h"
 #include "common/frame.h"
 #include "common/util.h"
+#include "fabricmgr/route/writer.h"
 #include "fabricmgr/secrets/ledger.h"
 
 #define CONNECTIONS_MIN 512
-
-/* A name padded with zeros, or a zero and an id. Rows are made in memcmp() order. */
-struct slice_row {
-	uint8_t key[IFNAMSIZ];
-	uint64_t hash;
-};
-
-struct writer {
-	const struct plan *plan;
-	const struct fabric_node *node;
-	char *text;
-	size_t length, room;
-	bool failed, keyless;
-
-	const struct slice_row *old, *old_end;
-	struct slice_row *rows;
-	uint32_t count;
-	size_t row_start;
-	uint32_t settled; /* rows of peers that have been members since this revision are right */
-};
-
-static bool grow(struct writer *w, size_t needed)
-{
-	size_t room = 2 * (w->room + needed) + 4 * KIB;
-	char *text = w->failed ? NULL : realloc(w->text, room);
-
-	w->failed = !text;
-	if (text) {
-		w->text = text;
-		w->room = room;
-	}
-	return text;
-}
-
-static inline void put_bytes(struct writer *w, const char *bytes, size_t count)
-{
-	if (w->length + count >= w->room && !grow(w, count))
-		return;
-	memcpy(w->text + w->length, bytes, count);
-	w->length += count;
-}
-
-static inline void put(struct writer *w, const char *text)
-{
-	put_bytes(w, text, strlen(text));
-}
-
-static void put_number(struct writer *w, uint64_t number)
-{
-	char digits[20], *at = digits + sizeof(digits);
-
-	do
-		*--at = (char)('0' + number % 10);
-	while (number /= 10);
-	put_bytes(w, at, (size_t)(digits + sizeof(digits) - at));
-}
-
-/* Every value is followed by a comma. The closing bracket replaces the last. */
-static void close_with(struct writer *w, const char *bracket)
-{
-	if (!w->failed && w->text[w->length - 1] == ',')
-		w->length--;
-	put(w, bracket);
-	put(w, ",");
-}
-
-static inline void put_key(struct writer *w, const char *key)
-{
-	put(w, "\"");
-	put(w, key);
-	put(w, "\":");
-}
-
-static inline void open_member(struct writer *w, const char *key, const char *bracket)
-{
-	put_key(w, key);
-	put(w, bracket);
-}
-
-static void put_item(struct writer *w, uint64_t number)
-{
-	put_number(w, number);
-	put(w, ",");
-}
-
-static inline void put_uint(struct writer *w, const char *key, uint64_t number)
-{
-	put_key(w, key);
-	put_item(w, number);
-}
-
-static inline void put_string(struct writer *w, const char *key, const char *text)
-{
-	open_member(w, key, "\"");
-	put(w, text);
-	put(w, "\",");
-}
-
-static inline void put_bool(struct writer *w, const char *key, bool flag)
-{
-	open_member(w, key, flag ? "true," : "false,");
-}
-
-static void put_row_key(struct writer *w, const struct slice_row *row)
-{
-	put(w, "\"");
-	if (row->key[0])
-		put(w, (const char *)row->key);
-	else
-		put_number(w, get24(row->key + 1));
-	put(w, "\":");
-}
-
-/* Deletes the old rows that sort before `row`, or all that are left. */
-static void delete_before(struct writer *w, const struct slice_row *row)
-{
-	for (; w->old < w->old_end && (!row || memcmp(w->old->key, row->key, IFNAMSIZ) < 0);
-	     w->old++) {
-		put_row_key(w, w->old);
-		put(w, "null,");
-	}
-}
-
-static void begin_row(struct writer *w, const char *name, uint32_t id)
-{
-	struct slice_row *row = &w->rows[w->count];
-
-	*row = (struct slice_row){ 0 };
-	if (name)
-		memcpy(row->key, name, strnlen(name, IFNAMSIZ - 1));
-	else
-		put24(row->key + 1, id);
-	delete_before(w, row);
-	w->row_start = w->length;
-	put_row_key(w, row);
-	put(w, "{");
-}
-
-static uint64_t hash_text(const char *text, size_t length)
-{
-	uint64_t hash = length, word;
-
-	for (; length >= sizeof(word); text += sizeof(word), length -= sizeof(word)) {
-		memcpy(&word, text, sizeof(word));
-		hash = mix64(hash) ^ word;
-	}
-	word = 0;
-	memcpy(&word, text, length);
-	return mix64(hash) ^ word;
-}
-
-static void end_row(struct writer *w)
-{
-	struct slice_row *row = &w->rows[w->count++];
-
-	close_with(w, "}");
-	if (w->failed)
-		return;
-	row->hash = hash_text(w->text + w->row_start, w->length - w->row_start);
-	if (w->old == w->old_end || memcmp(w->old->key, row->key, IFNAMSIZ) != 0)
-		return;
-	if (w->old++->hash == row->hash)
-		w->length = w->row_start;
-}
 
 static uint32_t membership_of(const struct plan *plan, const struct fabric_node *node)
 {
@@ -225,7 +58,7 @@ static void write_node(struct writer *w)
 	const struct fabric_node *node = w->node;
 	uint32_t needed = node->pod ? node->pod->member_count * VC_COUNT : 0;
 
-	begin_row(w, "self", 0);
+	writer_begin_row(w, "self", 0);
 	put_string(w, "fabric", fabric->name);
 	put_identity(w, node);
 	if (node->pod) {
@@ -243,7 +76,7 @@ static void write_node(struct writer *w)
 		put_uint(w, "rate-mbps", node->rate_mbps);
 	if (node->address[0])
 		put_string(w, "address", node->address);
-	end_row(w);
+	writer_end_row(w);
 }
 
 static void put_sources_behind(struct writer *w, const struct fabric_port *port)
@@ -308,7 +141,7 @@ static void write_port(struct writer *w, const struct fabric_port *port)
 {
 	const struct fabric_node *far = port->far->node;
 
-	begin_row(w, port->name, 0);
+	writer_begin_row(w, port->name, 0);
 	put_uint(w, "index", port->index);
 	put_string(w, "link", port->link->name);
 	put_bool(w, "spare", port->link->spare);
@@ -342,7 +175,7 @@ static void write_port(struct writer *w, const struct fabric_port *port)
 			put_item(w, far->id);
 		close_with(w, "]");
 	}
-	end_row(w);
+	writer_end_row(w);
 }
 
 static void write_ports(struct writer *w)
@@ -416,7 +249,7 @@ static void write_route(struct writer *w, const struct fabric_node *to)
 	}
 	if (!hops.distance)
 		return;
-	begin_row(w, NULL, to->id);
+	writer_begin_row(w, NULL, to->id);
 	open_member(w, "hops", "[");
 	struct hops rest = hops;
 
@@ -428,7 +261,7 @@ static void write_route(struct writer *w, const struct fabric_node *to)
 		put_fallback(w, hops, to);
 	if (!w->node->is_switch)
 		put_uint(w, "ways", routes_ways(routes, w->node, to));
-	end_row(w);
+	writer_end_row(w);
 }
 
 static void write_routes(struct writer *w)
@@ -460,10 +293,10 @@ static void write_ring(struct writer *w, const char *name, const struct keyring 
 
 	if (w->keyless || !(ring->count || ring->strict))
 		return;
-	begin_row(w, name, 0);
+	writer_begin_row(w, name, 0);
 	put(w, keyring_print(ring, text));
 	explicit_bzero(text, sizeof(text));
-	end_row(w);
+	writer_end_row(w);
 }
 
 static void write_keys(struct writer *w)
@@ -485,13 +318,13 @@ static void write_peers(struct writer *w)
 
 		if (peer == w->node || keep_row(w, peer))
 			continue;
-		begin_row(w, NULL, peer->id);
+		writer_begin_row(w, NULL, peer->id);
 		put_string(w, "name", peer->name);
 		put_bool(w, "managed", peer->managed);
 		put_uint(w, "membership", membership_of(w->plan, peer));
 		if (fabric_over_udp(w->node, peer))
 			put_string(w, "address", peer->address);
-		end_row(w);
+		writer_end_row(w);
 	}
 }
 
@@ -502,9 +335,9 @@ static void write_members(struct writer *w)
 	for (uint32_t i = 0; w->node->is_switch && i < fabric->node_count; i++) {
 		if (!fabric->by_id[i]->pod)
 			continue;
-		begin_row(w, NULL, fabric->by_id[i]->id);
+		writer_begin_row(w, NULL, fabric->by_id[i]->id);
 		put_string(w, "pod", fabric->by_id[i]->pod_name);
-		end_row(w);
+		writer_end_row(w);
 	}
 }
 
@@ -529,7 +362,7 @@ static void update_table(struct writer *w, struct slice *slice, enum slice_table
 	w->old_end = w->old ? w->old + slice->counts[table] : NULL;
 	if (w->node)
 		table_kinds[table].write(w);
-	delete_before(w, NULL);
+	writer_delete_before(w, NULL);
 	if (w->length == first_row) {
 		w->length = start;
 		return;

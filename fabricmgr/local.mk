@@ -56,6 +56,7 @@ bench_standins_LDADD = libmodel.a libcommon.a $(EVENT_LIBS) $(JSON_LIBS) $(OPENS
 
 check_PROGRAMS += tests/unit/test_routes
 TESTS += tests/unit/test_routes
+tests_unit_test_routes_SOURCES = tests/unit/graphs.h tests/unit/seeded.h tests/unit/test_routes.c
 tests_unit_test_routes_LDADD = libroute.a libmodel.a libcommon.a $(CMOCKA_LIBS) $(JSON_LIBS)
 
 EXTRA_DIST += docs/fabric-file.md docs/manager.md docs/standby.md

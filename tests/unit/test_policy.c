@@ -13,19 +13,13 @@
 #include "fabricmgr/health/policy.h"
 #include "fabricmgr/health/reach.h"
 #include "fabricmgr/route/routes.h"
+#include "tests/unit/graphs.h"
+#include "tests/unit/seeded.h"
 
 #define SEEDS	  2000
 #define ROUNDS	  6
 #define NODES_MAX 70 /* more than one word of a set */
 #define LINKS_MAX 160
-
-static uint64_t seed;
-
-#define check(condition)                                                                 \
-	do {                                                                             \
-		if (!(condition))                                                        \
-			fail_msg("%s; replay with SEED=%u", #condition, (unsigned)seed); \
-	} while (0)
 
 static void name_node(struct fabric *fabric, uint32_t at, int pod)
 {
@@ -37,17 +31,6 @@ static void name_node(struct fabric *fabric, uint32_t at, int pod)
 	node->is_switch = pod < 0;
 	if (pod >= 0)
 		snprintf(node->pod_name, sizeof(node->pod_name), "pod%d", pod);
-}
-
-static void join(struct fabric *fabric, uint32_t at, uint32_t a, uint32_t b)
-{
-	struct fabric_link *link = &fabric->links[at];
-
-	snprintf(link->name, sizeof(link->name), "l%u", at);
-	for (int side = 0; side < 2; side++) {
-		snprintf(link->ends[side].node_name, sizeof(link->name), "n%u", side ? b : a);
-		snprintf(link->ends[side].name, sizeof(link->name), "p%u", at);
-	}
 }
 
 static struct fabric *resolved(struct fabric *fabric, uint32_t max_removed)

@@ -12,19 +12,13 @@
 #include "common/json.h"
 #include "common/util.h"
 #include "fabricmgr/route/slice.h"
+#include "tests/unit/graphs.h"
+#include "tests/unit/seeded.h"
 
 #define SEEDS	  1500
 #define NODES_MAX 14
 #define LINKS_MAX 32
 #define FAR	  1000
-
-static uint64_t seed;
-
-#define check(condition)                                                                 \
-	do {                                                                             \
-		if (!(condition))                                                        \
-			fail_msg("%s; replay with SEED=%u", #condition, (unsigned)seed); \
-	} while (0)
 
 /* Distances count links, except those between two unmanaged switches. */
 struct graph {
@@ -33,17 +27,6 @@ struct graph {
 	unsigned distance[NODES_MAX][NODES_MAX];
 	struct json_object *tables[NODES_MAX];
 };
-
-static void join(struct fabric *fabric, uint32_t at, uint32_t a, uint32_t b)
-{
-	struct fabric_link *link = &fabric->links[at];
-
-	snprintf(link->name, sizeof(link->name), "l%u", at);
-	for (int side = 0; side < 2; side++) {
-		snprintf(link->ends[side].node_name, sizeof(link->name), "n%u", side ? b : a);
-		snprintf(link->ends[side].name, sizeof(link->name), "p%u", at);
-	}
-}
 
 static void name_node(struct fabric *fabric, uint32_t at, uint32_t id, int pod)
 {

@@ -12,20 +12,14 @@
 #include "common/util.h"
 #include "fabricmgr/contexts/tree.h"
 #include "fabricmgr/route/routes.h"
+#include "tests/unit/graphs.h"
+#include "tests/unit/seeded.h"
 
 #define SEEDS	    3000
 #define NODES_MAX   16
 #define LINKS_MAX   48
 #define MEMBERS_MAX 150
 #define FAR	    1000
-
-static uint64_t seed;
-
-#define check(condition)                                                                 \
-	do {                                                                             \
-		if (!(condition))                                                        \
-			fail_msg("%s; replay with SEED=%u", #condition, (unsigned)seed); \
-	} while (0)
 
 /* The endpoints come first. */
 static struct fabric *draft(uint32_t endpoints, uint32_t switches, uint32_t links)
@@ -42,16 +36,9 @@ static struct fabric *draft(uint32_t endpoints, uint32_t switches, uint32_t link
 	return fabric;
 }
 
-static void join(struct fabric *fabric, uint32_t a, uint32_t b)
+static void add_link(struct fabric *fabric, uint32_t a, uint32_t b)
 {
-	struct fabric_link *link = &fabric->links[fabric->link_count];
-
-	snprintf(link->name, sizeof(link->name), "l%u", fabric->link_count);
-	for (int side = 0; side < 2; side++) {
-		snprintf(link->ends[side].node_name, sizeof(link->name), "n%u", side ? b : a);
-		snprintf(link->ends[side].name, sizeof(link->name), "p%u", fabric->link_count);
-	}
-	fabric->link_count++;
+	join(fabric, fabric->link_count++, a, b);
 }
 
 static struct tree_map *map_of(struct fabric *fabric, const bool *usable)
@@ -98,7 +85,7 @@ static void make_graph(struct graph *g, uint64_t *random)
 			b = endpoints + a * switches / endpoints;
 		else if (seed % 2 && a + 1 < nodes)
 			b = a + 1;
-		join(g->fabric, a, b);
+		add_link(g->fabric, a, b);
 		g->usable[2 * i] = random_next(random) % 8;
 		g->usable[2 * i + 1] = random_next(random) % 8;
 	}
@@ -240,9 +227,9 @@ static void test_contexts_spread_over_planes_and_spines(UNUSED void **state)
 
 	for (uint32_t base = endpoints; base < fabric->node_count; base += plane) {
 		for (uint32_t i = 0; i < endpoints; i++)
-			join(fabric, i, base + i * leaves / endpoints);
+			add_link(fabric, i, base + i * leaves / endpoints);
 		for (uint32_t i = 0; i < leaves * spines; i++)
-			join(fabric, base + i % leaves, base + leaves + i / leaves);
+			add_link(fabric, base + i % leaves, base + leaves + i / leaves);
 	}
 	struct tree_map *map = map_of(fabric, NULL);
 
@@ -267,7 +254,7 @@ static void test_three_port_switches_meet_at_the_lowest_that_has_all(UNUSED void
 	const struct tree_hop *hops;
 
 	for (uint32_t i = 0; i < fabric->node_count - 1; i++)
-		join(fabric, i, endpoints + i / 2);
+		add_link(fabric, i, endpoints + i / 2);
 	struct tree_map *map = map_of(fabric, NULL);
 
 	for (uint32_t size = 2, depth = 1; size <= endpoints; size *= 2, depth++) {
@@ -288,9 +275,9 @@ static int apex_of_chain(uint32_t switches, const uint32_t *load)
 	const struct tree_wish wish = { (uint32_t[]){ 0, 1 }, 2, load, false, false };
 	const struct tree_hop *hops;
 
-	join(fabric, 0, 2);
+	add_link(fabric, 0, 2);
 	for (uint32_t i = 2; i < fabric->node_count; i++)
-		join(fabric, i, i + 1 < fabric->node_count ? i + 1 : 1);
+		add_link(fabric, i, i + 1 < fabric->node_count ? i + 1 : 1);
 	struct tree_map *map = map_of(fabric, NULL);
 	int apex = tree_build(map, &wish, &hops) ? (int)hops[0].node : -1;
 

@@ -100,12 +100,6 @@ void star_encode(uint8_t *wire, const struct star_message *message)
 	put32(put8(wire, (uint8_t)(word.tail >> 32)), (uint32_t)word.tail);
 }
 
-void star_encode_batch(uint8_t *wire, const struct star_message *messages, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		star_encode(wire + i * STAR_BYTES, &messages[i]);
-}
-
 /* The bit of a group, counted from its first, whose flip gives this remainder; or -1. */
 static int flipped_bit(unsigned remainder)
 {
@@ -167,19 +161,4 @@ enum star_outcome star_decode(struct star_message *message, const uint8_t *wire)
 	message->context = word.context;
 	message->type = (uint8_t)type;
 	return wrong ? STAR_CORRECTED : STAR_CLEAN;
-}
-
-size_t star_decode_batch(struct star_message *messages, const uint8_t *wire, size_t count,
-			 struct star_tally *tally)
-{
-	size_t written = 0;
-
-	for (size_t i = 0; i < count; i++) {
-		enum star_outcome outcome = star_decode(&messages[written], wire + i * STAR_BYTES);
-
-		written += outcome != STAR_UNCORRECTABLE;
-		tally->corrected += outcome == STAR_CORRECTED;
-	}
-	tally->uncorrectable += count - written;
-	return written;
 }

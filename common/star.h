@@ -16,8 +16,7 @@ enum star_type {
 	STAR_TWO_INTEGERS,
 	STAR_FOUR_FLOATS,
 	STAR_CONTROL_FIRST = 24, /* the fabric's own from here on, each with two `words` */
-	STAR_CONTROL_LAST = 30,
-	STAR_LINK_TEST,
+	STAR_LINK_TEST = 31,
 };
 
 /* In host order. The type says which member counts, and the codec converts it. */
@@ -50,12 +49,8 @@ struct star_tally {
 	uint64_t corrected, uncorrectable; /* messages */
 };
 
-/* `wire` has STAR_BYTES for each message, at any alignment. */
+/* `wire` has STAR_BYTES, at any alignment. */
 void star_encode(uint8_t *wire, const struct star_message *message);
-void star_encode_batch(uint8_t *wire, const struct star_message *messages, size_t count);
 
 /* An uncorrectable word leaves *message as it was. */
 enum star_outcome star_decode(struct star_message *message, const uint8_t *wire);
-/* Leaves uncorrectable words out, and returns how many messages it wrote. Adds to *tally. */
-size_t star_decode_batch(struct star_message *messages, const uint8_t *wire, size_t count,
-			 struct star_tally *tally);

@@ -183,24 +183,6 @@ static void test_a_stuck_line_is_no_message_even_with_a_flipped_bit(void **state
 	}
 }
 
-static void test_a_batch_leaves_out_what_cannot_be_corrected(void **state UNUSED)
-{
-	struct star_message sent[4], got[4];
-	struct star_tally tally = { .corrected = 10 };
-	uint8_t wire[4 * STAR_BYTES];
-
-	for (unsigned n = 0; n < 4; n++)
-		sent[n] = sample(n + 1, wire);
-	star_encode_batch(wire, sent, 4);
-	flip(wire, WORD_BITS + 3);
-	flip(wire, WORD_BITS + 3 + STAR_GROUPS);
-	flip(wire, 2 * WORD_BITS);
-	assert_int_equal(star_decode_batch(got, wire, 4, &tally), 3);
-	assert_true(same(&got[0], &sent[0]) && same(&got[1], &sent[2]) && same(&got[2], &sent[3]));
-	assert_int_equal(tally.corrected, 11);
-	assert_int_equal(tally.uncorrectable, 1);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -212,7 +194,6 @@ int main(void)
 		cmocka_unit_test(test_one_error_in_each_of_any_groups_is_corrected),
 		cmocka_unit_test(test_every_burst_of_up_to_ten_bits_is_corrected_or_detected),
 		cmocka_unit_test(test_a_stuck_line_is_no_message_even_with_a_flipped_bit),
-		cmocka_unit_test(test_a_batch_leaves_out_what_cannot_be_corrected),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -20,9 +20,9 @@ _TREE = "the hosts' tree"
 
 
 def allreduce(lab: Lab, algorithm: str, size: int, *options: object) -> Json:
-    report = json.loads(lab.cli("lab", "run", "bench", "--", "ttpcli", "perf", "allreduce", "--json",
-                                "--type", "fp64", "--algorithm", algorithm, "--size", size,
-                                "--no-slowest", *options))
+    report = json.loads(lab.cli("lab", "run", "bench", "--", "ttpcli", "perf", "allreduce",
+                                "--json", "--type", "fp64", "--algorithm", algorithm,
+                                "--size", size, "--no-slowest", *options))
     row: Json = report["sizes"][0]
     if row["algorithm"] != algorithm:
         raise BenchError(f"{row['algorithm']} ran in place of {algorithm}: {row.get('fallback')}")
@@ -43,7 +43,7 @@ def large(bench: Bench, lab: Lab) -> Row:
 
 
 def frames_in_a_run(lab: Lab, algorithm: str, calls: int) -> dict[str, int]:
-    """What each daemon has sent in its own name. A frame that the switch forwards is not its own."""
+    """What each daemon has sent in its own name, which leaves out what the switch forwards."""
     def sent(node: str) -> int:
         counters = lab.ask(node, "stats")["counters"]
         return int(counters["frames-sent"] - counters["acks-sent"])

@@ -235,8 +235,8 @@ def test_a_sum_goes_on_over_the_other_plane(make_lab, fault):
 @pytest.mark.long
 def test_with_two_planes_a_large_sum_takes_the_ring(make_lab):
     lab = make_lab(star_fabric(["train"] * 3, planes=2), direct=True)
-    report = json.loads(lab.cli("lab", "run", "train", "--", "ttpcli", "perf", "allreduce", "--json",
-                                "--max", "256K", "--factor", 32, "--iterations", 1,
+    report = json.loads(lab.cli("lab", "run", "train", "--", "ttpcli", "perf", "allreduce",
+                                "--json", "--max", "256K", "--factor", 32, "--iterations", 1,
                                 "--no-slowest").stdout)
     assert [row["algorithm"] for row in report["sizes"]] == ["network"] * 3 + ["ring"]
 

@@ -421,5 +421,11 @@ def test_the_constants_are_those_of_the_headers(ttp, net):
              ttp.ContextKind: "CONTEXT_", ttp.StarType: "STAR_"}
     claims = "".join(f'_Static_assert(TTP_{prefix}{member.name} == {member.value}, "");\n'
                      for kind, prefix in kinds.items() for member in kind)
+    for name, layout in {"star": ttp._library.CStar, "context_state": ttp._library.CContextState,
+                         "context_definition": ttp._library.CContextDefinition}.items():
+        claims += f'_Static_assert(sizeof(struct ttp_{name}) == {ctypes.sizeof(layout)}, "");\n'
+        claims += "".join(f'_Static_assert(offsetof(struct ttp_{name}, {field}) == '
+                          f'{getattr(layout, field).offset}, "");\n'
+                          for field, _ in layout._fields_)
     net.local.run(os.environ.get("CC", "cc"), "-fsyntax-only", "-xc", "-I", TOP / "lib", "-include",
                   "ttp_memory.h", "-include", "ttp_context.h", "-", input=claims)

@@ -227,8 +227,8 @@ class Group:
     def fallback(self) -> str | None:
         """Why it did not run in the switches, or None if it did."""
         handle = self._handle
-        text: bytes | None = handle.turn(lambda: lib.ttp_group_fallback(handle.pointer))
-        return text.decode() if text else None
+        text = handle.turn(lambda: bytes(lib.ttp_group_fallback(handle.pointer) or b""))
+        return text.decode() or None
 
     @property
     def closed(self) -> bool:

@@ -34,11 +34,6 @@ def encryption(host):
     return host.stats()["encryption"]
 
 
-def dropped(host):
-    return sum(value for name, value in host.stats()["counters"].items()
-               if name.startswith("dropped-"))
-
-
 @pytest.fixture
 def pod(net):
     """One message has gone from a to b, and `frames` are all that passed meanwhile."""
@@ -101,10 +96,10 @@ def test_flipped_replayed_and_forged_frames_change_only_counters(pod):
         """In small batches, so that no ring overflows and each must be counted."""
         frames = iter(frames)
         while batch := list(itertools.islice(frames, 200)):
-            due = dropped(pod.b) + len(batch)
+            due = pod.b.drops() + len(batch)
             for frame in batch:
                 pod.sides[pod.b].send(frame)
-            wait_for(lambda: dropped(pod.b) >= due, "each frame to be dropped")
+            wait_for(lambda: pod.b.drops() >= due, "each frame to be dropped")
 
     def flips(frame, first):
         return (frame[:bit // 8] + bytes([frame[bit // 8] ^ 1 << bit % 8]) + frame[bit // 8 + 1:]

@@ -24,11 +24,6 @@ def start_both(a, b, *arguments):
         host.start_daemon("--id", node_id, *arguments)
 
 
-def drops(host):
-    return sum(value for name, value in host.stats()["counters"].items()
-               if name.startswith("dropped-"))
-
-
 @pytest.mark.parametrize("io, mode", [("auto", "native"), ("generic", "generic"),
                                       ("packet", "packet")])
 def test_each_mode_carries_a_transfer_beside_the_kernels_own_traffic(net, io, mode):
@@ -147,7 +142,7 @@ def test_a_stalled_daemon_counts_what_it_missed_and_goes_on(net):
     for _ in range(20000):
         raw.send(base_frame(2, 3))
     daemon.send_signal(signal.SIGCONT)
-    wait_for(lambda: drops(near) == near.counter("rx-xdp-frames"))
+    wait_for(lambda: near.drops() == near.counter("rx-xdp-frames"))
     assert near.counter("dropped-no-receive-buffer") + near.counter("dropped-receive-ring-full")
     wire = Wire(raw, 2, 1)
     wire.send(Op.OPEN, 1)
@@ -170,7 +165,7 @@ def test_each_kind_of_bad_frame_has_its_counter(net):
     }.items():
         raw.send(frame)
         wait_count(near, f"dropped-{counter}", 1)
-    assert drops(near) == 8 and near.counter("frames-received") == 0
+    assert near.drops() == 8 and near.counter("frames-received") == 0
 
 
 def test_a_hello_from_beyond_a_switch_is_not_taken_for_the_neighbour(net):

@@ -1,9 +1,9 @@
 #include "ttpd/mesh/message.h"
 
 #include <errno.h>
-#include <isa-l/crc.h>
 
 #include "common/util.h"
+#include "ttpd/link/hello.h"
 
 #define VERSION	      1
 #define OFFSET_LENGTH 6
@@ -19,11 +19,6 @@
 _Static_assert(HEADER_SIZE + 5 + NOTICE_ENTRIES_MAX * ENTRY_SIZE + STAMP_SIZE + CRC_SIZE <=
 		       MESSAGE_SIZE_MAX,
 	       "a full notice must fit");
-
-static uint32_t checksum(const uint8_t *bytes, size_t length)
-{
-	return ~crc32_iscsi((uint8_t *)bytes, (int)length, UINT32_MAX);
-}
 
 static uint8_t *put_mac(uint8_t *at, const struct mac *mac)
 {
@@ -86,7 +81,7 @@ static uint32_t encode(const struct message *message, uint8_t *bytes, uint32_t s
 	uint32_t length = (uint32_t)(at - bytes);
 
 	put16(bytes + OFFSET_LENGTH, (uint16_t)(length + CRC_SIZE));
-	put32(at, checksum(bytes, length));
+	put32(at, hello_checksum(bytes, length));
 	return length + CRC_SIZE;
 }
 
@@ -162,7 +157,7 @@ int message_decode(struct message *message, const uint8_t *bytes, size_t length)
 	size_t claimed = get16(bytes + OFFSET_LENGTH);
 
 	if (claimed < HEADER_SIZE + CRC_SIZE || claimed > length ||
-	    get32(bytes + claimed - CRC_SIZE) != checksum(bytes, claimed - CRC_SIZE))
+	    get32(bytes + claimed - CRC_SIZE) != hello_checksum(bytes, claimed - CRC_SIZE))
 		return -EBADMSG;
 	if (bytes[4] != VERSION)
 		return -EPROTONOSUPPORT;

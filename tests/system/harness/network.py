@@ -114,6 +114,11 @@ class Host:
     def counter(self, name):
         return self.stats()["counters"][name]
 
+    def drops(self):
+        """Frames dropped for any reason."""
+        return sum(value for name, value in self.stats()["counters"].items()
+                   if name.startswith("dropped-"))
+
     def daemon_pid(self):
         """The id of the ttpd that answers here, or None."""
         try:

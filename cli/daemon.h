@@ -22,5 +22,3 @@ int daemon_query(const char *dir, const char *name, struct json_object **reply);
 
 /* The same for this node's daemon. Reports any failure, a refusal too, and then returns NULL. */
 struct json_object *daemon_ask(const char *name);
-
-#define reply_text json_text

@@ -1,5 +1,6 @@
 noinst_LIBRARIES += libcommon.a
 libcommon_a_SOURCES = \
+	common/address.h \
 	common/bytes.h \
 	common/clock.h \
 	common/fragments.h common/frame.h \

@@ -170,7 +170,7 @@ int peer_next_note(const struct peer *peer, struct note *note, int timeout_ms)
 
 		if (failed_locally(size, &message))
 			return (int)size;
-		if (!same_application(message.from, peer->address))
+		if (!same_address(message.from, peer->address))
 			continue;
 		if (size < 0)
 			return (int)size;

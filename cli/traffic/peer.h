@@ -9,6 +9,7 @@
 #include <ttp.h>
 
 #include "cli/command.h"
+#include "common/address.h"
 
 /* The services that are used unless --service names another. */
 #define SERVICE_TRANSFER 1
@@ -39,11 +40,6 @@ int peer_error(const struct peer *peer, int error);
 static inline bool failed_locally(ssize_t result, const struct ttp_message *message)
 {
 	return result < 0 && (!message->from.node || result == -ENOMEM);
-}
-
-static inline bool same_application(struct ttp_address a, struct ttp_address b)
-{
-	return a.node == b.node && a.service == b.service;
 }
 
 /*

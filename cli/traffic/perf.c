@@ -61,8 +61,7 @@ static int await_echo(struct measurement *run)
 	do {
 		size = ttp_recv(run->peer.endpoint, run->pattern.buffer, run->pattern.capacity,
 				&message, TTP_TRUNCATE, TTP_FOREVER);
-	} while (!failed_locally(size, &message) &&
-		 !same_application(message.from, run->peer.address));
+	} while (!failed_locally(size, &message) && !same_address(message.from, run->peer.address));
 	if (size < 0)
 		return peer_error(&run->peer, (int)size);
 	if (message.size == run->size &&

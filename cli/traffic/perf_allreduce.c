@@ -155,7 +155,7 @@ static int share_node_name(const struct sweep *sweep, int rank, char name[LIBRAR
 
 	snprintf(name, LIBRARY_NAME_MAX + 1, "node %u", ttp_group_node(sweep->group, rank));
 	if (rank == sweep->rank && daemon_query(rundir(), "stats", &stats) == 0) {
-		const char *known = reply_text(stats, "node", NULL);
+		const char *known = json_text(stats, "node", NULL);
 
 		if (known)
 			snprintf(name, LIBRARY_NAME_MAX + 1, "%s", known);

@@ -47,7 +47,7 @@ static int compare_clients(const void *left, const void *right)
 
 static struct client *find_client(struct server *server, struct ttp_address address)
 {
-	if (!server->latest || !same_application(server->latest->address, address)) {
+	if (!server->latest || !same_address(server->latest->address, address)) {
 		struct client **found = tfind(&(struct client){ .address = address },
 					      &server->clients, compare_clients);
 

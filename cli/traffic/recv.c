@@ -106,7 +106,7 @@ static int receive_one(struct receiver *receiver)
 	struct ttp_message message = { 0 };
 	ssize_t size = ttp_recv(receiver->endpoint, buffer, sizeof(buffer), &message, TTP_TRUNCATE,
 				TTP_FOREVER);
-	bool from_sender = receiver->has_sender && same_application(message.from, receiver->sender);
+	bool from_sender = receiver->has_sender && same_address(message.from, receiver->sender);
 
 	if (size == -EPIPE && from_sender)
 		return incomplete(receiver, "the sender was interrupted or killed, or failed");

@@ -18,6 +18,7 @@
 
 #include <errno.h>
 
+#include "common/address.h"
 #include "common/list.h"
 #include "lib/collectives/arithmetic.h"
 #include "lib/collectives/attendance.h"
@@ -124,11 +125,6 @@ struct ttp_group {
 static inline int rank_of(const struct ttp_group *group, const struct peer *peer)
 {
 	return (int)(peer - group->peers);
-}
-
-static inline bool same_address(struct ttp_address a, struct ttp_address b)
-{
-	return a.node == b.node && a.service == b.service;
 }
 
 /* Whether ttp_recv() only found nothing to return. */

@@ -344,7 +344,7 @@ void accord_hear(struct ttp_context *context, struct ttp_address from, const str
 		return;
 	}
 	if (note->member >= partner_count(context) || note->member == context->place ||
-	    !same_endpoint(from, context->members[note->member]))
+	    !same_address(from, context->members[note->member]))
 		return;
 	if (note->kind == CONTEXT_FAREWELL) {
 		struct ending ending = note->ending;

@@ -1,6 +1,7 @@
 /* A member of a context. It uses the library's public calls, and the claim on its daemon. */
 #pragma once
 
+#include "common/address.h"
 #include "common/util.h"
 #include "lib/context/accord.h"
 #include "lib/context/route.h"
@@ -48,11 +49,6 @@ struct ttp_context {
 	struct ttp_context_state state;
 	uint8_t incoming[SLOT_HEADER + SLOT_BYTES], outgoing[SLOT_HEADER + SLOT_BYTES];
 };
-
-static inline bool same_endpoint(struct ttp_address a, struct ttp_address b)
-{
-	return a.node == b.node && a.service == b.service;
-}
 
 /* Whether it gets what others send. */
 static inline bool context_receives(const struct ttp_context *context)

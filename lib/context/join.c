@@ -52,20 +52,15 @@ struct ttp_address ttp_context_address(const struct ttp_context *context)
 int context_place_of(const struct ttp_context *context, struct ttp_address address)
 {
 	for (uint32_t place = 0; place < context->member_count; place++)
-		if (same_endpoint(context->members[place], address))
+		if (same_address(context->members[place], address))
 			return (int)place;
 	return -1;
 }
 
-static uint64_t key_of(struct ttp_address address)
-{
-	return (uint64_t)address.node << 16 | address.service;
-}
-
 static int compare_members(const void *a, const void *b)
 {
-	uint64_t left = key_of(*(const struct ttp_address *)a);
-	uint64_t right = key_of(*(const struct ttp_address *)b);
+	uint64_t left = address_key(*(const struct ttp_address *)a);
+	uint64_t right = address_key(*(const struct ttp_address *)b);
 
 	return (left > right) - (left < right);
 }
@@ -93,7 +88,7 @@ static int copy_members(struct ttp_context *context,
 	qsort(members, count, sizeof(*members), compare_members);
 	for (size_t i = 0; i < count; i++)
 		if (!members[i].node || members[i].node > NODE_ID_MAX || !members[i].service ||
-		    (i && same_endpoint(members[i - 1], members[i])))
+		    (i && same_address(members[i - 1], members[i])))
 			return -EINVAL;
 	for (size_t i = 0; i < count; i++)
 		members[i] = (struct ttp_address){ .node = definition->members[i].node,
@@ -112,7 +107,7 @@ static uint64_t fingerprint_of(const struct ttp_context_definition *definition)
 		      definition->flags << 8 | definition->kind << 4 | definition->reduction);
 
 	for (size_t i = 0; i < definition->member_count; i++)
-		print = mix64(print + key_of(definition->members[i]));
+		print = mix64(print + address_key(definition->members[i]));
 	return print;
 }
 

@@ -109,7 +109,7 @@ void messages_deliver(struct ttp_context *context, struct ttp_address from, stru
 	uint32_t place = slot->header.number;
 
 	if (context->place != ROOT || place >= context->member_count ||
-	    !same_endpoint(from, context->members[place]))
+	    !same_address(from, context->members[place]))
 		return;
 
 	enum slot_fault fault = words_check(slot, context->id, &context->route.tally.words);

@@ -147,13 +147,13 @@ static bool uses_junction(const struct route *route)
 void route_receive(struct ttp_context *context, struct ttp_address from, struct slot *slot)
 {
 	struct route *route = &context->route;
-	bool from_above = route->running && same_endpoint(from, route->uplink);
+	bool from_above = route->running && same_address(from, route->uplink);
 
 	if (slot->header.generation != route->generation)
 		return;
 	if (uses_junction(route)) {
 		for (uint32_t side = OWN_SIDE + 1; side <= last_side(context); side++)
-			if (same_endpoint(from, context->members[place_at(context, side)]))
+			if (same_address(from, context->members[place_at(context, side)]))
 				feed_junction(context, side, slot);
 	} else if (from_above) {
 		if (slot->header.flags & SLOT_WORDS && !slot->header.fault)
@@ -164,7 +164,7 @@ void route_receive(struct ttp_context *context, struct ttp_address from, struct 
 
 void route_sender_gone(struct ttp_context *context, struct ttp_address from)
 {
-	if (context->route.on_switches && same_endpoint(from, context->route.uplink))
+	if (context->route.on_switches && same_address(from, context->route.uplink))
 		accord_tree_broken(context);
 }
 

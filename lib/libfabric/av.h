@@ -1,6 +1,7 @@
 /* Addresses, and address vectors. Both types are a table, and an fi_addr_t is an index. */
 #pragma once
 
+#include "common/address.h"
 #include "lib/libfabric/provider.h"
 
 #define NAME_SIZE 8
@@ -10,11 +11,6 @@ void name_write(struct ttp_address address, uint8_t name[NAME_SIZE]);
 bool name_read(const void *name, size_t size, struct ttp_address *address);
 /* A node's name or id and a service's number, of which either may be NULL; or ttp://NODE:SERVICE */
 int name_resolve(const char *node, const char *service, struct ttp_address *address);
-
-static inline uint64_t name_key(struct ttp_address address)
-{
-	return (uint64_t)address.node << 16 | address.service;
-}
 
 struct av_entry {
 	struct index_node by_address;
@@ -45,5 +41,5 @@ static inline struct av_entry *av_entry(const struct av *av, fi_addr_t number)
 
 static inline struct av_entry *av_find(const struct av *av, struct ttp_address address)
 {
-	return index_first(&av->by_address, name_key(address), struct av_entry, by_address);
+	return index_first(&av->by_address, address_key(address), struct av_entry, by_address);
 }

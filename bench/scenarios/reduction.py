@@ -2,7 +2,7 @@
 
 import json
 from functools import partial
-from typing import Iterator
+from typing import Callable, Iterator
 
 from ..results import OURS, Json, Row, Target, figures
 from ..testbed import Bench, BenchError, Lab, star
@@ -12,6 +12,7 @@ ROWS = {
     "reduction-large": "all-reduce of 16 MiB among 8 endpoints on 200 Mb/s links, in the switch",
     "reduction-frames": "frames for each endpoint and all-reduce of 16 B among 8, ACKs aside",
     "reduction-small": "all-reduce of 16 B among 8, in the switch",
+    "reduction-jumbo": "all-reduce of 16 MiB among 8 on 200 Mb/s links, in the switch, MTU 9000",
 }
 
 _ENDPOINTS = [f"gpu{number}" for number in range(1, 9)]
@@ -29,7 +30,7 @@ def allreduce(lab: Lab, algorithm: str, size: int, *options: object) -> Json:
     return row
 
 
-def large(bench: Bench, lab: Lab) -> Row:
+def large(bench: Bench, lab: Lab, name: str = "reduction-large") -> Row:
     def measure(algorithm: str, *options: str) -> Json:
         return allreduce(lab, algorithm, 16 << 20, "--iterations", 1, *options)
 
@@ -38,7 +39,7 @@ def large(bench: Bench, lab: Lab) -> Row:
         "our ring": partial(measure, "ring"),
         "our ring, registered buffers": partial(measure, "ring", "--registered")}),
         "gbps", scale=1000)
-    return Row("reduction-large", "Mb/s", mbps,
+    return Row(name, "Mb/s", mbps,
                Target.ratio(mbps, OURS, "our ring", ">=", 1.5, "x our ring"))
 
 
@@ -81,7 +82,15 @@ def small(bench: Bench, lab: Lab) -> Row:
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    with bench.lab(star(len(_ENDPOINTS), rate_mbps=200), direct=True) as lab:
-        for row in large, frames, small:
-            if bench.wants(f"reduction-{row.__name__}"):
-                yield row(bench, lab)
+    fabric = star(len(_ENDPOINTS), rate_mbps=200)
+    rows: dict[str, Callable[[Bench, Lab], Row]] = {
+        "reduction-large": large, "reduction-frames": frames, "reduction-small": small}
+    if bench.wants(*rows):
+        with bench.lab(fabric, direct=True) as lab:
+            for name, row in rows.items():
+                if bench.wants(name):
+                    yield row(bench, lab)
+    # Fewer frames leave a small machine the time to fill the links.
+    if bench.wants("reduction-jumbo"):
+        with bench.lab({**fabric, "mtu": 9000}, direct=True) as lab:
+            yield large(bench, lab, "reduction-jumbo")

@@ -59,8 +59,8 @@ int context_place_of(const struct ttp_context *context, struct ttp_address addre
 
 static int compare_members(const void *a, const void *b)
 {
-	uint64_t left = address_key(*(const struct ttp_address *)a);
-	uint64_t right = address_key(*(const struct ttp_address *)b);
+	uint64_t left = service_key(*(const struct ttp_address *)a);
+	uint64_t right = service_key(*(const struct ttp_address *)b);
 
 	return (left > right) - (left < right);
 }
@@ -107,7 +107,7 @@ static uint64_t fingerprint_of(const struct ttp_context_definition *definition)
 		      definition->flags << 8 | definition->kind << 4 | definition->reduction);
 
 	for (size_t i = 0; i < definition->member_count; i++)
-		print = mix64(print + address_key(definition->members[i]));
+		print = mix64(print + service_key(definition->members[i]));
 	return print;
 }
 

@@ -75,7 +75,7 @@ static int add(struct av *av, struct ttp_address address, fi_addr_t *number)
 			return -FI_ENOMEM;
 		*entry = (struct av_entry){ .address = address, .number = av->first_free };
 		av->entries[entry->number] = entry;
-		index_add(&av->by_address, &entry->by_address, address_key(address));
+		index_add(&av->by_address, &entry->by_address, service_key(address));
 	}
 	entry->insertions++;
 	entry->serial = ++av->serial;

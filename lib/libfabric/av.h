@@ -41,5 +41,5 @@ static inline struct av_entry *av_entry(const struct av *av, fi_addr_t number)
 
 static inline struct av_entry *av_find(const struct av *av, struct ttp_address address)
 {
-	return index_first(&av->by_address, address_key(address), struct av_entry, by_address);
+	return index_first(&av->by_address, service_key(address), struct av_entry, by_address);
 }

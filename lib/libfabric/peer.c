@@ -8,7 +8,7 @@
 
 struct peer *peer_find(const struct endpoint *endpoint, struct ttp_address address)
 {
-	return index_first(&endpoint->by_address, address_key(address), struct peer, by_address);
+	return index_first(&endpoint->by_address, service_key(address), struct peer, by_address);
 }
 
 struct peer *peer_get(struct endpoint *endpoint, struct ttp_address address)
@@ -29,7 +29,7 @@ struct peer *peer_get(struct endpoint *endpoint, struct ttp_address address)
 	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
 		list_init(lists[i]);
 	list_append(&endpoint->peers, &peer->link);
-	index_add(&endpoint->by_address, &peer->by_address, address_key(address));
+	index_add(&endpoint->by_address, &peer->by_address, service_key(address));
 	return peer;
 }
 

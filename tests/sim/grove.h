@@ -10,7 +10,7 @@
 
 #define GROVE_HOSTS    9
 #define GROVE_SWITCHES 12
-#define GROVE_MEMBERS  12
+#define GROVE_MEMBERS  90
 
 struct sim_switch {
 	struct sim_node *node;

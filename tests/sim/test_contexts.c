@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "tests/sim/grove.h"
+#include "tests/sim/chorus.h"
 
 #define HOSTS 8
 
@@ -447,6 +447,40 @@ static void test_a_flood_of_flows_from_a_members_node_breaks_no_tree(void **stat
 		ttp_close(floods[i]);
 }
 
+/* On the hosts they make five levels, and they change from those to two switches in mid-call. */
+static void test_ninety_members_get_the_same_sums(void **state)
+{
+	struct scene *scene = *state;
+	struct chorus *chorus = calloc(1, sizeof(*chorus));
+	uint32_t places[GROVE_MEMBERS];
+
+	assert_non_null(chorus);
+	for (unsigned place = 0; place < GROVE_MEMBERS; place++)
+		places[place] = nodes[place % HOSTS];
+	circle_open(&chorus->circle, scene->grove, TTP_CONTEXT_ALLREDUCE, places, GROVE_MEMBERS);
+	chorus_begin(chorus, 1, 10, 16 * KIB);
+	accord_offer(chorus->circle.members[0],
+		     (struct context_offer){ .route = TTP_ROUTE_NO_QUOTA });
+	for (unsigned round = 0; !chorus_is_over(chorus); round++) {
+		assert_in_range(round, 0, 2000);
+		if (chorus->singers[0].call >= 5 && !chorus->shape_count) {
+			assert_true(shape_plant(&chorus->shapes[chorus->shape_count++],
+						&chorus->circle, 50, NULL));
+			for (unsigned place = 0; place < GROVE_MEMBERS; place++)
+				shape_offer(&chorus->shapes[0], &chorus->circle, place);
+		}
+		for (unsigned place = 0; place < GROVE_MEMBERS; place++)
+			chorus_step(chorus, place);
+		grove_run(scene->grove, 100 * USEC);
+	}
+	assert_null(chorus->failure);
+	for (unsigned place = 0; place < GROVE_MEMBERS; place++)
+		assert_true(chorus->singers[place].done);
+	assert_true(counter(scene, "context-slots-merged"));
+	chorus_end(chorus);
+	free(chorus);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
 
 int main(void)
@@ -470,6 +504,7 @@ int main(void)
 		TEST(test_a_member_that_stays_away_from_a_reroute_is_given_up),
 		TEST(test_a_member_cannot_wait_for_ever_for_itself),
 		TEST(test_a_flood_of_flows_from_a_members_node_breaks_no_tree),
+		TEST(test_ninety_members_get_the_same_sums),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

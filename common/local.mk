@@ -28,7 +28,7 @@ libservice_a_SOURCES = \
 	common/groups.c common/groups.h \
 	common/service.c common/service.h
 SERVICE_LIBS = $(ACL_LIBS) $(EVENT_LIBS) $(SYSTEMD_LIBS)
-EXTRA_DIST += docs/security.md
+EXTRA_DIST += docs/privileges.md docs/secrets.md docs/security.md
 
 EXTRA_DIST += docs/star.md
 check_PROGRAMS += tests/unit/test_star

@@ -19,4 +19,4 @@ libttp_objects_la_SOURCES += \
 noinst_PROGRAMS += examples/pivot tests/contexts/member
 examples_pivot_LDADD = libttp.la
 tests_contexts_member_LDADD = libttp-objects.la
-EXTRA_DIST += docs/context-protocol.md docs/contexts.md
+EXTRA_DIST += docs/context-protocol.md docs/contexts.md docs/trees.md

@@ -1,6 +1,6 @@
 /*
  * What the daemon gives up, and when. The control thread keeps what it takes to open a port, since
- * ports come and go; docs/security.md says what that leaves to an intruder.
+ * ports come and go; docs/privileges.md says what that leaves to an intruder.
  *
  * These are called in this order. Those with a result have logged the cause of a failure.
  */

@@ -45,7 +45,7 @@ static inline uint32_t segment_start(unsigned segment)
 {
 	static const uint16_t starts[SEGMENTS + 1] = { 8, 136, 264, 392, 516, 636 };
 
-	return starts[segment];
+	return starts[MIN(segment, SEGMENTS)];
 }
 
 static inline uint32_t segment_room(unsigned segment)

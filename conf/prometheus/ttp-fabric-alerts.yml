@@ -42,7 +42,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Link {{ $labels.subject }} is faulty, and is a pod's last path"
-          description: "It slows the whole job. See ttpcli link show {{ $labels.subject }}."
+          description: "It can slow the whole job. See ttpcli link show {{ $labels.subject }}."
       - alert: TtpFaultyLinkInUse
         expr: ttp_alarm{kind!~"pod-cut|last-path"}
         for: 30s

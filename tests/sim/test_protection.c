@@ -326,6 +326,30 @@ static void test_a_forged_hello_ends_no_protection(void **state UNUSED)
 	}
 }
 
+static void test_a_flood_of_offers_makes_few_receivers(void **state UNUSED)
+{
+	const struct envelope envelope = { .kind = ENVELOPE_HELLO, .to_mac = MAC_NEAREST_BRIDGE };
+	uint8_t bytes[ETHERNET_HEADER + HELLO_SIZE_MAX];
+	unsigned answered = 0;
+
+	start(KEYED + 1, true);
+
+	struct hello hello = port_of(0)->link.neighbour;
+
+	for (hello.terms.offer = 1; hello.terms.offer <= 200; hello.terms.offer++) {
+		uint32_t length = hello_encode(&hello, bytes + ETHERNET_HEADER);
+
+		rig_inject(rig, 0, 0,
+			   (struct nic_frame){ bytes, envelope_write(&envelope, bytes, length) });
+		ports_review(&rig->end[0].ports, rig->now);
+		answered += port_of(0)->health.pact.own.echo == hello.terms.offer;
+	}
+	assert_in_range(answered, 8, 16);
+	rig_run(rig, 3 * SEC);
+	assert_true(is_protected(0) && is_protected(1));
+	assert_nothing_is_lost_for(100 * MSEC);
+}
+
 static void test_a_neighbour_without_terms_is_sent_plain_frames(void **state UNUSED)
 {
 	struct pact pact = { 0 };
@@ -347,6 +371,7 @@ int main(void)
 		cmocka_unit_test(test_a_drain_waits_for_the_last_flit),
 		cmocka_unit_test(test_a_forged_frame_costs_a_spell_of_plain_frames_and_no_more),
 		cmocka_unit_test(test_a_forged_hello_ends_no_protection),
+		cmocka_unit_test(test_a_flood_of_offers_makes_few_receivers),
 		cmocka_unit_test(test_a_neighbour_without_terms_is_sent_plain_frames),
 	};
 

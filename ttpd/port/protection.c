@@ -80,8 +80,8 @@ bool protection_is_idle(const struct port *port)
 	return !port->retry_sender || retry_sender_is_idle(port->retry_sender);
 }
 
-/* Without memory the offer stays unanswered, and the neighbour's frames plain. */
-static void review_receiver(struct port *port)
+/* While an offer stays unanswered, the neighbour's frames are plain. */
+static void review_receiver(struct port *port, uint64_t now)
 {
 	struct pact *pact = &port->health.pact;
 	bool heard =
@@ -91,7 +91,8 @@ static void review_receiver(struct port *port)
 	if (offer == pact->own.echo && !(port->retry_receiver && port->retry_receiver->broken))
 		return;
 	end_receiver(port);
-	if (offer && (port->retry_receiver = reserve(sizeof(*port->retry_receiver))))
+	if (offer && pact_affords(pact, now) &&
+	    (port->retry_receiver = reserve(sizeof(*port->retry_receiver))))
 		retry_receiver_init(port->retry_receiver, pact_answer(pact, offer));
 }
 
@@ -141,7 +142,7 @@ void protection_review(struct ports *ports, uint64_t now)
 
 		if (!port->health.pact.random)
 			port->health.pact.random = mix64(now + number) ^ ports->instance;
-		review_receiver(port);
+		review_receiver(port, now);
 		review_sender(ports, port, now);
 		if (port->holds || port->retry_receiver)
 			ports->protecting |= port_bit(number);

@@ -9,6 +9,9 @@
 #define REST_FIRST	(1 * SEC)
 #define REST_DOUBLINGS	6
 #define FAILURES_FORGOT (120 * SEC)
+/* Making a sender or a receiver holds up all ports, and a neighbour could ask with every hello. */
+#define MAKING_EVERY (20 * MSEC)
+#define MAKING_BURST 16
 
 uint8_t *terms_write(uint8_t *at, const struct terms *terms)
 {
@@ -56,6 +59,16 @@ void pact_tick(struct pact *pact, unsigned hello_ms, bool idle, uint32_t next)
 	pact->taken_before = taken;
 	pact->failed = number_is_after(taken, next) ||
 		       (pact->stuck_ticks >= STUCK_TICKS && pact->stuck_ms >= STUCK_MS);
+}
+
+bool pact_affords(struct pact *pact, uint64_t now)
+{
+	uint64_t until = MAX(pact->paid_until, now) + MAKING_EVERY;
+
+	if (until > now + MAKING_BURST * MAKING_EVERY)
+		return false;
+	pact->paid_until = until;
+	return true;
 }
 
 static uint32_t draw(struct pact *pact)
@@ -109,7 +122,7 @@ enum pact_move pact_follow(struct pact *pact, struct pact_facts facts, uint64_t 
 		pact->state = PACT_OFFERED;
 		pact->own.offer = draw(pact);
 	}
-	if (pact->heard.echo != pact->own.offer || !pact->heard.ticket)
+	if (pact->heard.echo != pact->own.offer || !pact->heard.ticket || !pact_affords(pact, now))
 		return PACT_STAY;
 	pact->state = PACT_RUNNING;
 	pact->ticket = pact->heard.ticket;

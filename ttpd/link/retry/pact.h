@@ -41,6 +41,7 @@ struct pact {
 	bool failed; /* pact_follow() has yet to act on it */
 	unsigned failures;
 	uint64_t rests_until;
+	uint64_t paid_until; /* for the senders and receivers that were made */
 };
 
 /* What the owner of the sender must do. */
@@ -68,6 +69,8 @@ bool pact_hear(struct pact *pact, const struct terms *terms);
 /* Call every `hello_ms`, with the sender's next sequence number. */
 void pact_tick(struct pact *pact, unsigned hello_ms, bool idle, uint32_t next);
 enum pact_move pact_follow(struct pact *pact, struct pact_facts facts, uint64_t now);
+/* Whether a sender or a receiver may be made now. If so, it counts as made. */
+bool pact_affords(struct pact *pact, uint64_t now);
 /* Answers the neighbour's offer, or with 0 none. Returns the ticket for a new receiver. */
 uint32_t pact_answer(struct pact *pact, uint32_t offer);
 

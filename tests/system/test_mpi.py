@@ -54,9 +54,10 @@ def test_netpipe_integrity(lab):
 @pytest.mark.long
 @pytest.mark.parametrize("option", ["-a", "-S", "-z"])
 def test_netpipe_integrity_in_its_other_modes_at_a_loss(make_lab, option):
-    lab = make_lab(pair_fabric())
+    lab = make_lab(pair_fabric().unprotected())
     lab.fault("l1", "loss", "1%")
     check_netpipe(lab, option)
+    assert lab["gpu1"].counter("frames-replayed") and not lab["gpu1"].counter("link-flits-sent")
 
 
 def test_netpipe_integrity_in_an_encrypted_pod(make_lab):

@@ -55,7 +55,7 @@ static const struct {
 	{ EBADRQC, "the region was exported without the right for this operation" },
 	{ ERANGE, "the bytes do not all lie within the region; check offset and size" },
 	{ EFAULT, "the word of an atomic or a signal must be aligned to its size" },
-	{ ENOSYS, "the node's ttpd is too old for remote memory; upgrade it" },
+	{ ENOSYS, "the node is a switch, or its ttpd needs an upgrade for remote memory" },
 	{ ECANCELED, "an earlier descriptor of the chain has failed" },
 	{ EBADFD, "a region needs a memfd of ordinary pages, sealed with F_SEAL_SHRINK but not "
 		  "F_SEAL_SEAL, and still writable if others may write" },

@@ -17,7 +17,7 @@
  *
  * Only a withdrawal can stop an operation half way. The next errors concern the node:
  *
- * -ENOSYS         its ttpd is too old for remote memory
+ * -ENOSYS         it is a switch, or its ttpd is too old for remote memory
  * -ENOBUFS        a ttpd on the way has as many peers or copies as it can take
  * -EHOSTDOWN, -ECONNRESET, -EHOSTUNREACH, -EACCES, -EPROTONOSUPPORT, -ECOMM   as for ttp_send()
  *

@@ -9,6 +9,7 @@ import pytest
 from crew_tools import TSAN_TTPD
 from harness import BUILD, Fabric, Lab, star_fabric, wait_for
 from harness.library import Address, Endpoint
+from harness.memory import FabricAddress, MemoryEndpoint
 
 MEMBER = BUILD / "tests" / "contexts" / "member"
 PIVOT = BUILD / "examples" / "pivot"
@@ -99,6 +100,16 @@ def test_another_pod_can_neither_reach_a_tree_nor_join_it(lab):
     stranger.close()
     said, = reports([lab["gpu4"].start(MEMBER, "allreduce", 16, 1, 707, 1, 2, 4)], status=1)
     assert said["error"] == "EACCES"
+    assert {report["reroutes"] for report in stop_and_compare(members)} == {0}
+
+
+def test_a_read_from_a_switchs_id_fails_and_ends_no_tree_of_that_node(lab):
+    members = start_endless(lab, 16, 708)
+    switch = lab[working_switch(lab)]
+    reader = MemoryEndpoint(lab["gpu2"])
+    assert reader.read(FabricAddress(switch.stats()["id"], 1, 0, 1), 8) == -errno.ENOSYS
+    reader.close()
+    assert not switch.counter("context-sessions-broken")
     assert {report["reroutes"] for report in stop_and_compare(members)} == {0}
 
 

@@ -173,7 +173,8 @@ int hub_create(struct hub **created, const struct transport_config *config, stru
 
 	if (!hub)
 		return -ENOMEM;
-	hub->user = (struct transport_user){ .fill = fill,
+	hub->user = (struct transport_user){ .flows_only = true,
+					     .fill = fill,
 					     .deliver = deliver,
 					     .restarted = restarted,
 					     .failed = failed,

@@ -44,6 +44,8 @@ struct transport_user {
 	void (*raw_acked)(struct transport_user *user, uint32_t node, unsigned vc, uint32_t length);
 	/* Unacknowledged payloads are dropped, and the last wake is forgotten. */
 	void (*raw_failed)(struct transport_user *user, uint32_t node, unsigned vc, int error);
+
+	bool flows_only; /* it has no remote memory, and so offers the version before that */
 };
 
 int transport_create(struct transport **created, const struct transport_config *config,

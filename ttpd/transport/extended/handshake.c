@@ -72,6 +72,7 @@ static void send_offer(struct transport *t, struct connection *c, enum opcode op
 	header.tx_id = header.rx_id = BASE_FIRST_ID;
 	offer.token = c->peer->token;
 	offer.max_packet = route.max_packet;
+	offer.oldest_only = t->user->flows_only;
 	c->frames_sent++;
 	control_commit(t, c->conn.peer, packet,
 		       offer_write(packet_write_header(packet, &header), &offer));

@@ -89,7 +89,8 @@ int offer_read(struct offer *offer, struct reader *body)
 uint8_t *offer_write(uint8_t *body, const struct offer *offer)
 {
 	body = put32(body, OFFER_MARK);
-	body = put8(put8(body, EXTENDED_OLDEST), EXTENDED_NEWEST);
+	body = put8(put8(body, EXTENDED_OLDEST),
+		    offer->oldest_only ? EXTENDED_OLDEST : EXTENDED_NEWEST);
 	body = put16(body, offer->max_packet);
 	body = put64(body, offer->token);
 	body = put32(put32(body, offer->nonce), offer->echo);

@@ -62,6 +62,7 @@ struct offer {
 	uint32_t echo;	     /* in OPEN_ACK: the nonce that is answered */
 	uint16_t max_packet; /* the largest that the sender can take */
 	uint8_t version;     /* when read: the newest that both speak */
+	bool oldest_only;    /* when written */
 
 	/* From a node that has keys: its part of their salt, and in OPEN_ACK the one answered. */
 	bool has_random;

@@ -104,10 +104,12 @@ struct rank *job_add(struct job *job, uint32_t node, const char *name, int numbe
 	struct rank *rank = &job->ranks[job->rank_count++];
 	struct host *host = &job->hosts[node - 1];
 
-	*rank = (struct rank){ .site = { open_endpoint, list_nodes, tell_time },
-			       .job = job,
-			       .host = host,
-			       .next_on_host = host->owner };
+	*rank = (struct rank){
+		.site = { .open = open_endpoint, .nodes = list_nodes, .now = tell_time },
+		.job = job,
+		.host = host,
+		.next_on_host = host->owner
+	};
 	host->owner = rank;
 	note_result(rank, group_join(&rank->group, &rank->site, name, number, size, 0));
 	return rank;

@@ -61,7 +61,8 @@ static uint32_t apply(const struct edits *edits, const struct edit *edit, uint8_
 		return at;
 	default:
 		return replace(packet, room,
-			       edits->recorded[edit->offset % MIN(edits->packets, EDITS_RECORDED)]);
+			       edits->recorded[edit->offset %
+					       (MIN(edits->packets - 1, EDITS_RECORDED - 1) + 1)]);
 	}
 }
 

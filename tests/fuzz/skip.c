@@ -15,6 +15,7 @@ void skip_time(uint64_t duration)
 }
 
 /* libFuzzer goes by the time of day, which stays true. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved */
 int clock_gettime(clockid_t clock, struct timespec *time)
 {
 	int err = (int)syscall(SYS_clock_gettime, clock, time);

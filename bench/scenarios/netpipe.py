@@ -25,7 +25,7 @@ _SEATS: dict[int, Seats] = {_SMALL: (0, 1, 0, 1), _LARGE: (0, 0, 1, 1)}
 # Round trips of a trial, for each second of a measurement.
 _PACE = {_SMALL: 12000, _LARGE: 16}
 # The same for TCP at a loss, which waits out timeouts; and enough that no trial escapes them.
-_LOSSY_PACE = {_SMALL: 400, _LARGE: 10}
+_LOSSY_PACE = {_SMALL: 400, _LARGE: 32}
 
 
 def netpipe(lab: Lab, launch: Callable[..., object], size: int, rounds: int) -> Json:

@@ -108,16 +108,21 @@ static __always_inline int is_ours(unsigned ethertype, const void *body, const v
 static __always_inline void count(struct steer_counts *counted, unsigned ethertype,
 				  const __u8 *body, const void *end)
 {
-	int whole = (const void *)(body + MARK_OFFSET + 1) <= end;
-	unsigned mark = whole ? frame_mark(ethertype, body) : 0;
+	/* One test that covers all reads: Linux 6.1's verifier cannot follow a second. */
+	if ((const void *)(body + MARK_OFFSET + 1) > end) {
+		counted->arrivals++;
+		return;
+	}
 
-	if (!whole || !frame_is_link_probe(ethertype, body))
+	unsigned mark = frame_mark(ethertype, body);
+
+	if (!frame_is_link_probe(ethertype, body))
 		counted->arrivals++;
 	if (mark)
 		__sync_fetch_and_add(&counted->tally.frames[mark % MARK_COLOURS], 1);
 	if (mark & MARK_FULL)
 		__sync_fetch_and_add(&counted->tally.full[mark % MARK_COLOURS], 1);
-	if (whole && frame_is_link_test(ethertype, body))
+	if (frame_is_link_test(ethertype, body))
 		__sync_fetch_and_add(&counted->tally.tests, 1);
 }
 

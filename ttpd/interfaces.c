@@ -119,6 +119,9 @@ static const char *remedy(int err, bool attaching)
 		       "--io packet";
 	if (err == -EBUSY)
 		return "another program's AF_XDP socket holds one of its queues; stop that program";
+	if (err == -ENOEXEC)
+		return "the kernel's verifier or a security module refuses the XDP program; see "
+		       "--log-level debug, or use --io packet";
 	if (err == -EPERM || err == -EACCES)
 		return "run ttpd as root, or with CAP_NET_ADMIN, CAP_NET_RAW, CAP_BPF and "
 		       "CAP_IPC_LOCK";

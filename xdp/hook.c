@@ -76,8 +76,9 @@ static int load(struct hook *hook, const struct hook_request *request)
 
 	if (!err)
 		err = bpf_object__load(hook->object);
+	/* Missing capabilities give EPERM. */
 	if (err)
-		return err;
+		return err == -EACCES ? -ENOEXEC : err;
 	hook->sockets = bpf_object__find_map_fd_by_name(hook->object, "sockets");
 	hook->address = bpf_object__find_map_fd_by_name(hook->object, "address");
 

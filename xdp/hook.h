@@ -24,6 +24,7 @@ struct hook_request {
 /*
  * Attaches in the driver or else, and with `generic` only, above it.
  * -EBUSY: the interface has another program, which stays.
+ * -ENOEXEC: the kernel's verifier, or a security module, has refused ours.
  */
 int hook_attach(struct hook **attached, const struct hook_request *request);
 void hook_detach(struct hook *hook);

@@ -62,7 +62,9 @@ static void pay(struct pacer *pacer, _Atomic uint64_t *paced_until, uint64_t now
 		after = MAX(before, now - PACER_BURST) + pacer->spent;
 	while (!atomic_compare_exchange_weak_explicit(paced_until, &before, after,
 						      memory_order_relaxed, memory_order_relaxed));
-	pacer->free_at = after;
+	/* Acknowledgements and probes go while it waits, and must not cost it its place. */
+	if (pacer->free_at - pacer->spent <= now)
+		pacer->free_at = after;
 	pacer->spent = 0;
 }
 

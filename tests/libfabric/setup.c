@@ -35,7 +35,7 @@ static void hints_are_checked(void)
 	REFUSED(tx_attr->iov_limit, 2);
 	REFUSED(tx_attr->msg_order, FI_ORDER_WAS);
 	REFUSED(tx_attr->op_flags, FI_COMMIT_COMPLETE);
-	REFUSED(rx_attr->comp_order, FI_ORDER_STRICT);
+	REFUSED(rx_attr->comp_order, FI_ORDER_SAS);
 	REFUSED(domain_attr->data_progress, FI_PROGRESS_AUTO);
 	REFUSED(domain_attr->cq_data_size, 9);
 	REFUSED(domain_attr->cntr_cnt, 1);

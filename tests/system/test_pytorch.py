@@ -45,11 +45,12 @@ def test_the_example_reaches_gloo_s_weights_with_its_gradients_on_the_fabric(lab
 
     ours, sent = train("fabric")
     theirs, sent_with_gloo = train("gloo", "--gloo")
-    # No all-reduce can do with less from each rank.
-    least = STEPS * 4 * len(ours) * 2 * (len(NODES) - 1) // len(NODES)
+    # The switch does the sums, so each rank sends its gradients once.
+    least = STEPS * 4 * len(ours)
     print(f"largest difference {(ours - theirs).abs().max():.2g}; sent {sent} of at least {least}")
     assert (ours - theirs).abs().max() < 1e-6
     assert min(sent) >= least and max(sent_with_gloo) < least / 1000
+    assert lab["sw1"].counter("context-bytes-received") >= len(NODES) * least
 
 
 def test_tensors_are_used_in_place_or_refused(lab):

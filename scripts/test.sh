@@ -109,11 +109,11 @@ pytest_count() {
 	tail -n 1 "$scratch/pytest.log" | grep -oE "[0-9]+ $1" | grep -oE '^[0-9]+' || echo 0
 }
 
+# run_system_tests TITLE FILES-AT-ONCE MARKERS [--long]
 run_system_tests() {
 	local status=0 failures prefix=$scratch/prefix
-	step "System tests, on the installed programs"
-	# Most of them wait more than they work.
-	run_pytest -q -n "$((jobs < 4 ? 2 * jobs : 8))" --dist loadfile "$@" "$top/tests/system" |
+	step "$1"
+	run_pytest -q -n "$2" --dist loadfile -m "$3" "${@:4}" "$top/tests/system" |
 		tee "$scratch/pytest.log" || status=$?
 	failures=$(($(pytest_count failed) + $(pytest_count error)))
 	passed=$((passed + $(pytest_count passed)))
@@ -159,7 +159,13 @@ run_tests() {
 	c_tests=
 	if $installed; then
 		check "Building examples/ against the installed library" build_examples || true
-		run_system_tests "$@"
+		# Most of them wait more than they work.
+		run_system_tests "System tests, on the installed programs" \
+			"$((jobs < 4 ? 2 * jobs : 8))" "not foreign and not saturating" "$@"
+		if (($#)); then
+			run_system_tests "Tests on other systems" "$((jobs < 4 ? jobs : 4))" foreign "$@"
+			run_system_tests "Tests that fill every core" 0 saturating "$@"
+		fi
 	fi
 
 	local skips=

@@ -9,7 +9,7 @@ from harness import packages, wait_for
 from harness.debian import slow
 from harness.machine import PATIENCE, Site, disk
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.foreign]
 
 
 def play(site, *arguments, **variables):

@@ -26,6 +26,7 @@ def incast(lab):
 
 
 @pytest.mark.long
+@pytest.mark.saturating
 def test_no_healthy_link_leaves_up(net, make_lab):
     bridged = [make_lab(star_fabric(["train"] * 4, planes, managed=False)) for planes in (1, 2)]
     labs = [make_lab(star_fabric(["train"] * 4)), *bridged]

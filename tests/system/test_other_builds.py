@@ -7,7 +7,7 @@ import pytest
 
 from harness import BUILD, TOP, Lab, debian, pair_fabric
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.foreign]
 
 TEST_PACKAGES = ("build-essential, ca-certificates, curl, ethtool, iproute2, libcmocka-dev, "
                  "libyang3-tools, libyuma-base, nftables, openssl, procps, python3-pytest")

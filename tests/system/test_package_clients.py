@@ -6,7 +6,7 @@ import pytest
 
 from harness import TOP, debian, packages
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.foreign]
 
 PEERS = "iproute2, libfabric-bin, nftables, openmpi-bin, python3-mpi4py"
 SCRIPT = """

@@ -12,7 +12,7 @@ import pytest
 from harness import TOP, guide, packages, wait_for
 from harness.machine import PATIENCE, Site, disk
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.foreign]
 
 UNITS = "ttpd", "fabricmgr"
 # What a reader would type again until the daemons have got there.

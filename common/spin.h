@@ -12,15 +12,17 @@
 
 #include <sched.h>
 #include <stdbool.h>
+#include <sys/resource.h>
 
 #include "common/clock.h"
 
 #define SPIN_TIME	 (70 * USEC)
 #define SPIN_HOLD	 (30 * USEC) /* a round trip, and an interrupt in it */
 #define SPIN_YIELD_MIN	 (USEC / 10)
-#define SPIN_YIELD_ALONE (3 * USEC) /* a longer yield has let another process run */
+#define SPIN_YIELD_ALONE (3 * USEC) /* on a slow machine; see spin_alone_limit() */
 #define SPIN_YIELD_LOST	 (1 * MSEC)
 #define SPIN_SURE_ALONE	 512U /* quick yields: the scheduler ignores many */
+#define SPIN_ASK_EVERY	 64U  /* quick yields, before we ask the kernel about one */
 #define SPIN_BAN_MIN	 (4 * MSEC)
 #define SPIN_BAN_MAX	 (512 * MSEC)
 /* Holds in a row. Whoever shares the core has no part in a longer exchange, and is kept waiting. */
@@ -44,6 +46,7 @@ struct spinner {
 	uint64_t retry_at;
 	unsigned holds, doubt;
 	unsigned quick_yields;
+	uint64_t quickest_switch; /* of the yields known to have let another run, or 0 */
 	uint64_t banned_until, ban;
 };
 
@@ -89,15 +92,49 @@ static inline void spin_ban(struct spinner *spinner, uint64_t now)
 	spinner->banned_until = now + spinner->ban;
 }
 
+/* A yield that takes longer than this has let another process run. */
+static inline uint64_t spin_alone_limit(const struct spinner *spinner)
+{
+	return spinner->quickest_switch ? MIN(spinner->quickest_switch / 2, SPIN_YIELD_ALONE)
+					: SPIN_YIELD_ALONE;
+}
+
+/* How often this thread has lost its core while it could have gone on. */
+static inline long spin_preemptions(void)
+{
+	struct rusage usage = { 0 };
+
+	getrusage(RUSAGE_THREAD, &usage);
+	return usage.ru_nivcsw;
+}
+
+/*
+ * Yields, and says whether the core stayed ours. Time tells that cheaply, but a fast machine runs a
+ * partner and returns sooner than a slow one does nothing. So now and then the kernel is asked.
+ */
+static inline bool spin_yield(struct spinner *spinner, uint64_t now, uint64_t *after)
+{
+	bool ask = spinner->quick_yields && spinner->quick_yields % SPIN_ASK_EVERY == 0;
+	long preemptions = ask ? spin_preemptions() : 0;
+
+	sched_yield();
+	bool switched = ask && spin_preemptions() != preemptions;
+
+	*after = clock_now();
+	if (switched && (!spinner->quickest_switch || *after - now < spinner->quickest_switch))
+		spinner->quickest_switch = *after - now;
+	return ask ? !switched && *after - now <= SPIN_YIELD_LOST
+		   : *after - now <= spin_alone_limit(spinner);
+}
+
 static inline void spin_give_way(struct spinner *spinner, uint64_t now)
 {
+	uint64_t after;
+
 	if (spinner->hold_until)
 		spin_end_hold(spinner, false, now);
 	spinner->holds = 0;
-	sched_yield();
-	uint64_t after = clock_now();
-
-	if (after - now <= SPIN_YIELD_ALONE) {
+	if (spin_yield(spinner, now, &after)) {
 		spinner->quick_yields = MIN(spinner->quick_yields + 1, SPIN_SURE_ALONE);
 		/* Between scheduling groups a yield is ignored until the other's holds are made up
 		 * for. */

@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -240,12 +239,11 @@ void wait_end(struct ttp_endpoint *endpoint, const struct wait *wait, int result
 static bool core_is_wanted(struct sleeper *sleeper, uint64_t now)
 {
 	long before = sleeper->idling.preemptions;
-	struct rusage usage;
 
-	if (now < sleeper->spinner.banned_until || getrusage(RUSAGE_THREAD, &usage))
+	if (now < sleeper->spinner.banned_until)
 		return true;
-	sleeper->idling.preemptions = usage.ru_nivcsw;
-	return usage.ru_nivcsw != before;
+	sleeper->idling.preemptions = spin_preemptions();
+	return sleeper->idling.preemptions != before;
 }
 
 static void nap(struct ttp_endpoint *endpoint, uint64_t deadline, uint64_t now)
@@ -307,7 +305,7 @@ void ttp_idle(struct ttp_endpoint *endpoint, unsigned nap_us)
 		idle_once(endpoint, nap_us, now);
 		idling->left_at = clock_now();
 	}
-	if (idling->left_at - now > SPIN_YIELD_ALONE)
+	if (idling->left_at - now > spin_alone_limit(&endpoint->sleeper.spinner))
 		idling->passes_left = idling->passes = MIN(2 * idling->passes + 1, IDLE_PASSES_MAX);
 	idling->wants_room = false;
 	idling->send_events = load_acquire(&endpoint->theirs->send_events);

@@ -1,6 +1,8 @@
 /* When a waiter holds on to a shared core, and when it gives that up. */
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -71,12 +73,54 @@ static void test_a_steady_stream_does_not_keep_the_core_from_a_neighbour(void **
 	assert_in_range(held, SPIN_HOLDS_MAX, SPIN_HOLDS_MAX + SPIN_DOUBT_MAX / SPIN_DOUBT);
 }
 
+static void *yield_until(void *done)
+{
+	while (!atomic_load((atomic_bool *)done))
+		sched_yield();
+	return NULL;
+}
+
+/* However fast the machine changes threads: who takes itself for alone holds the partner up. */
+static void test_a_partner_that_gives_the_core_straight_back_is_noticed(void **state UNUSED)
+{
+	struct spinner spinner = { 0 };
+	atomic_bool done = false;
+	cpu_set_t all, one;
+	pthread_t partner;
+
+	CPU_ZERO(&one);
+	CPU_SET((unsigned)sched_getcpu(), &one);
+	assert_int_equal(sched_getaffinity(0, sizeof(all), &all), 0);
+	assert_int_equal(sched_setaffinity(0, sizeof(one), &one), 0);
+	assert_int_equal(pthread_create(&partner, NULL, yield_until, &done), 0);
+
+	/* A scheduler may ignore yields, and then the core is ours. Only the others count. */
+	unsigned switches = 0, missed = 0;
+
+	for (unsigned i = 0; i < 1000000 && switches < 20 * SPIN_ASK_EVERY; i++) {
+		long preemptions = spin_preemptions();
+		unsigned quick = spinner.quick_yields = i % (SPIN_ASK_EVERY + 1);
+
+		spin_give_way(&spinner, clock_now());
+		if (spin_preemptions() != preemptions) {
+			switches++;
+			missed += spinner.quick_yields > quick;
+		}
+	}
+	atomic_store(&done, true);
+	pthread_join(partner, NULL);
+	sched_setaffinity(0, sizeof(all), &all);
+	assert_true(switches > 0);
+	assert_in_range(missed, 0, switches / 2);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_a_worker_holds_on_only_when_its_own_turn_is_next),
 		cmocka_unit_test(test_holds_in_vain_stop_until_all_try_again),
 		cmocka_unit_test(test_a_steady_stream_does_not_keep_the_core_from_a_neighbour),
+		cmocka_unit_test(test_a_partner_that_gives_the_core_straight_back_is_noticed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,6 +7,7 @@
 #include "common/bytes.h"
 
 #define NAME_FORMAT 1
+#define HOST_MAX    256
 #define SCHEME	    "ttp://"
 
 void name_write(struct ttp_address address, uint8_t name[NAME_SIZE])
@@ -26,7 +27,7 @@ bool name_read(const void *name, size_t size, struct ttp_address *address)
 
 int name_resolve(const char *node, const char *service, struct ttp_address *address)
 {
-	char host[FI_PATH_MAX], *end;
+	char host[HOST_MAX], *end;
 
 	*address = (struct ttp_address){ 0 };
 	if (node && !service && !strncmp(node, SCHEME, strlen(SCHEME))) {

@@ -92,8 +92,8 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
 	domain->fabric->users++;
 	domain->first_thread = pthread_self();
 	domain->seed = seed;
-	domain->virtual_addresses = mode & (FI_MR_BASIC | FI_MR_VIRT_ADDR);
-	domain->own_keys = mode & (FI_MR_BASIC | FI_MR_PROV_KEY);
+	domain->virtual_addresses = mode & (MR_BASIC | FI_MR_VIRT_ADDR);
+	domain->own_keys = mode & (MR_BASIC | FI_MR_PROV_KEY);
 	pthread_mutex_init(&domain->lock, NULL);
 	index_init(&domain->regions, seed);
 	list_init(&domain->spare_ops);

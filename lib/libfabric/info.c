@@ -25,7 +25,7 @@
 #define MESSAGE_MAX   ((size_t)SSIZE_MAX)
 #define ENDPOINTS_MAX 512 /* within a user's quota at ttpd */
 #define OBJECTS_MAX   ((size_t)INT_MAX)
-#define PROTOCOL      (FI_PROV_SPECIFIC | 0x747470U) /* "ttp" */
+#define PROTOCOL      0x80747470U /* the bit of a provider's own protocol, and "ttp" */
 
 struct settings settings = { .unexpected_bytes = 32 * MIB, .nap_us = 1000 };
 
@@ -72,7 +72,7 @@ static bool holds(bool condition, const char *text)
 static bool tx_is_ours(const struct fi_tx_attr *tx)
 {
 	return HOLDS(!(tx->caps & ~CAPS)) && HOLDS(!(tx->op_flags & ~TX_OP_FLAGS)) &&
-	       HOLDS(!(tx->msg_order & ~ORDER)) && HOLDS(tx->comp_order == FI_ORDER_NONE) &&
+	       HOLDS(!(tx->msg_order & ~ORDER)) && HOLDS(!tx->comp_order) &&
 	       HOLDS(tx->inject_size <= INJECT_MAX) && HOLDS(tx->size <= QUEUED_MAX) &&
 	       HOLDS(tx->iov_limit <= 1) && HOLDS(tx->rma_iov_limit <= 1) &&
 	       HOLDS(is_ordinary(tx->tclass));
@@ -81,7 +81,7 @@ static bool tx_is_ours(const struct fi_tx_attr *tx)
 static bool rx_is_ours(const struct fi_rx_attr *rx)
 {
 	return HOLDS(!(rx->caps & ~CAPS)) && HOLDS(!(rx->op_flags & ~RX_OP_FLAGS)) &&
-	       HOLDS(!(rx->msg_order & ~ORDER)) && HOLDS(rx->comp_order == FI_ORDER_NONE) &&
+	       HOLDS(!(rx->msg_order & ~ORDER)) && HOLDS(!rx->comp_order) &&
 	       HOLDS(rx->size <= POSTED_MAX) && HOLDS(rx->iov_limit <= 1);
 }
 
@@ -122,10 +122,10 @@ bool info_is_ours(const struct fi_info *info)
 /* We need no mode. An application that offers one may have been tried with no other. */
 static int mr_mode_for(uint32_t version, int offered)
 {
-	if (offered == FI_MR_BASIC || offered == FI_MR_SCALABLE)
+	if (offered == MR_BASIC || offered == MR_SCALABLE)
 		return offered;
 	if (FI_VERSION_LT(version, FI_VERSION(1, 5)))
-		return FI_MR_SCALABLE;
+		return MR_SCALABLE;
 	return offered & (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY);
 }
 

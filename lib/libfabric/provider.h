@@ -23,6 +23,10 @@
 
 #define PROVIDER_NAME "ttp"
 
+/* Applications still ask for these, though libfabric 2 warns of FI_MR_BASIC and FI_MR_SCALABLE. */
+#define MR_BASIC    (1 << 0)
+#define MR_SCALABLE (1 << 1)
+
 #define INJECT_MAX 8192U
 #define QUEUED_MAX 16384U     /* operations that wait to leave, for each peer */
 #define POSTED_MAX (1U << 22) /* receives */

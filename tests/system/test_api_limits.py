@@ -52,7 +52,12 @@ def at_once(function):
 
 
 def descriptors(api):
-    return len(os.listdir(f"/proc/{api.process.pid}/fd"))
+    """Without the store's, which come and go as its thread writes."""
+    count = 0
+    for entry in Path(f"/proc/{api.process.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            count += not entry.readlink().is_relative_to(api.directory / "store")
+    return count
 
 
 def cpu_seconds(api):

@@ -19,7 +19,7 @@ from test_xdp_forwarding import IN_XDP, await_open, switch_on
 ACCESS, TRUNK, SPARE = "l1", "l3", "l4"
 TRUNK_PORT, SPARE_PORT = "p1", "p2"
 TESLA1, TESLA2, SLOW = 5, 6, 7
-FLITS, TERMS = 8, 6
+HELLO, FLITS = 1, 8
 
 
 @pytest.fixture(scope="module")
@@ -57,12 +57,16 @@ def replayed(lab):
 
 
 @contextlib.contextmanager
-def captured(host, name, path):
+def captured(host, name, path, neighbour):
+    """Goes on until it has all of the block's frames, and a hello from that id after them."""
     capture = host.start("ttpcli", "capture", name, path)
     wait_for(lambda: path.exists() and path.stat().st_size, "the capture to start")
     yield
-    size = path.stat().st_size
+    size, seen = path.stat().st_size, len(read_pcap(path))
     wait_for(lambda: path.stat().st_size > size + 30000, "the capture to catch up")
+    wait_for(lambda: any(frame[14:20] == b"TTPH\x01" + bytes([HELLO]) and
+                         frame[22:25] == neighbour.to_bytes(3, "big")
+                         for frame in read_pcap(path)[seen:]), "the neighbour's hello")
     capture.send_signal(signal.SIGINT)
     capture.wait(10)
 
@@ -167,7 +171,7 @@ def flit_frame(ticket, sequence, inner):
 
 def test_captures_show_flits_and_a_frame_in_a_flit_meets_the_pod_checks(lab, net):
     path = net.directory / "flits.pcap"
-    with captured(lab["gpu1"], "p0", path):
+    with captured(lab["gpu1"], "p0", path, neighbour=3):
         lab["gpu1"].cli("ping", "gpu2", "--count", 3, "--interval", 0)
     rows = dissect(path, "ttpoe.opcode", *(f"ttphello.{name}" for name in (
         "id malformed option terms.ticket terms.taken flit.sequence segment.vc flits.ticket"

@@ -239,12 +239,11 @@ static const struct command commands[] = {
 	  .args = "LINK",
 	  .run = link_test,
 	  .help = "Measure a cable's error rate in each direction",
-	  .details =
-		  "Both ends send full-size frames: 100,000 or for 10 s, unless --frames or "
-		  "--time\n"
-		  "is given. The link may be in any state, which the test does not change. On one\n"
-		  "that is in use it takes at most a sixteenth of the rate.\n"
-		  "Exits 1 if the link is bad, or could not be judged.",
+	  .details = "Both ends send full-size frames: 100,000 or for 10 s, unless --frames or "
+		     "--time\n"
+		     "is given. It works in every state but miswired, and changes none. On a link\n"
+		     "that is in use it takes at most a sixteenth of the rate.\n"
+		     "Exits 1 if the link is bad, or could not be judged.",
 	  .options = options,
 	  .flags = MANAGER_COMMAND },
 };

@@ -184,7 +184,7 @@ static int link_protect(struct cli *cli, UNUSED int argc, char **argv)
 
 static const struct command_option add_options[] = {
 	{ "spare", NULL, "Use it only in place of a failed link between the same nodes" },
-	{ "high-priority", NULL, "Set it aside for the high-priority virtual channels" },
+	{ "high-priority", NULL, "Set it aside for the urgent channel" },
 	{ "protect", NULL, "Repair its losses hop by hop; see 'link protect'" },
 	{ "rate", "RATE", "The link's speed, such as 100gbit" },
 	{ "vlan", "ID", "Tag its frames at both ends" },

@@ -10,7 +10,7 @@ import pytest
 from base_peer import Op, read_pcap
 from harness import Fabric, Lab, pair_fabric, star_fabric, wait_for
 from harness.metrics import scrape_manager
-from node_tools import TTP, base_frame, transfer
+from node_tools import TTP, base_frame, ip, transfer
 from repair_tools import PATIENCE, Transfer, port, steps, wait_port
 from test_dissector import dissect, values
 from test_xdp_forwarding import IN_XDP, await_open, switch_on
@@ -203,6 +203,22 @@ def test_both_ends_must_be_managed(lab, net):
     file = net.directory / "unmanaged.json"
     file.write_text(json.dumps(star_fabric(managed=False, protect=True).document()))
     assert "link l1 cannot be protected" in lab.cli("config", "validate", file, status=1).stderr
+
+
+def test_a_port_too_narrow_for_a_flit_says_so(make_lab):
+    lab = make_lab(Fabric(health={"report-only": True}).endpoint("gpu1").endpoint("gpu2")
+                   .link("gpu1", "gpu2", protect=True))
+    reason = "the port's MTU is below the 810 that a flit needs"
+    wait_port(lab, "gpu1", "p0", protected=True)
+    for node in "gpu1", "gpu2":
+        ip(lab[node], "link set p0 mtu 809")
+    wait_port(lab, "gpu1", "p0", protected=None, unprotected_because=reason)
+    assert f"p0: not protected, since {reason}" in lab["gpu1"].cli("stats").stdout
+    wait_for(lambda: lab.json("link", "show", "l1")["a-to-b"].get("unprotected-because") == reason,
+             "the manager to hear of it")
+    for node in "gpu1", "gpu2":
+        ip(lab[node], "link set p0 mtu 810")
+    wait_port(lab, "gpu1", "p0", protected=True, unprotected_because=None)
 
 
 @pytest.mark.long

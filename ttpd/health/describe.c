@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "ttpd/link/retry/flit_frame.h"
+
 const char *const fault_names[FAULT_COUNT] = {
 	[FAULT_LOSS] = "loss",
 	[FAULT_CORRUPTION] = "corruption",
@@ -143,12 +145,17 @@ static void add_direction(struct json_object *row, const struct health *health,
 		json_set_bool(row, "cured", true);
 }
 
-static const char *protection_obstacle(const struct health *health)
+_Static_assert(FLIT_FRAME_MTU_MIN == 810, "protection_obstacle() names it");
+
+static const char *protection_obstacle(const struct link_status *status)
 {
+	const struct health *health = &status->health;
 	const struct pact *pact = &health->pact;
 
 	if (!pact->wanted || pact->state != PACT_OFF || !health->up)
 		return NULL;
+	if (status->own_mtu < FLIT_FRAME_MTU_MIN)
+		return "the port's MTU is below the 810 that a flit needs";
 	if (!pact->heard.present)
 		return "the neighbour's ttpd is too old for it";
 	return pact->failures ? "its flits did not get through; it will be tried again" : NULL;
@@ -180,7 +187,7 @@ void describe_health(struct json_object *row, const struct link_status *status, 
 	json_set_string(tx, "replaced-by", status->spare);
 	if (pact_sends_flits(&health->pact))
 		json_set_bool(tx, "protected", true);
-	json_set_string(tx, "unprotected-because", protection_obstacle(health));
+	json_set_string(tx, "unprotected-because", protection_obstacle(status));
 	if (health->throttle.rate_mbps)
 		json_set_uint(tx, "slowed-mbps", health->throttle.rate_mbps);
 	if (health->figures.delay_us)

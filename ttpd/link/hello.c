@@ -22,7 +22,7 @@ static uint8_t *put_name(uint8_t *at, enum hello_option option, const char *name
 
 uint32_t hello_encode(const struct hello *hello, uint8_t *bytes)
 {
-	uint8_t *at = put16(put8(put8(put32(bytes, HELLO_MAGIC), HELLO_VERSION), hello->type), 0);
+	uint8_t *at = hello_put_prefix(bytes, hello->type, 0);
 
 	at = put8(put24(at, hello->id), hello->flags);
 	at = put32(put32(at, hello->instance), hello->heard_instance);

@@ -12,6 +12,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "common/bytes.h"
 #include "ttpd/link/bulletin.h"
 #include "ttpd/link/freshness.h"
 #include "ttpd/link/retry/pact.h"
@@ -60,6 +61,12 @@ struct hello {
 	struct detour_list detours;
 	struct terms terms;
 };
+
+/* The 8 bytes that begin every frame of this EtherType. Returns where the rest goes. */
+static inline uint8_t *hello_put_prefix(uint8_t *bytes, uint8_t type, uint16_t length)
+{
+	return put16(put8(put8(put32(bytes, HELLO_MAGIC), HELLO_VERSION), type), length);
+}
 
 /* Writes up to HELLO_SIZE_MAX bytes, and returns how many. */
 uint32_t hello_encode(const struct hello *hello, uint8_t *bytes);

@@ -14,10 +14,9 @@ _Static_assert(LINK_PROBE_WORDS + STAMP_SIZE + HELLO_CRC_SIZE == LINK_PROBE_STAM
 void link_probe_encode(const struct link_probe *probe, uint8_t *bytes)
 {
 	uint8_t *crc = bytes + probe->length - HELLO_CRC_SIZE;
-	uint8_t *at = put8(put8(put32(bytes, HELLO_MAGIC), HELLO_VERSION), HELLO_TYPE_PROBE);
+	uint8_t *at = hello_put_prefix(bytes, HELLO_TYPE_PROBE, probe->length);
 
-	at = put8(put16(at, probe->length),
-		  (probe->stamped ? FLAG_STAMPED : 0) | (probe->training ? FLAG_TRAINING : 0));
+	at = put8(at, (probe->stamped ? FLAG_STAMPED : 0) | (probe->training ? FLAG_TRAINING : 0));
 	put16(put8(at, probe->mark), probe->sequence);
 	test_words_write(bytes, probe->length, LINK_PROBE_WORDS, probe->sequence);
 	put32(crc, hello_checksum(bytes, (size_t)(crc - bytes)));

@@ -15,10 +15,9 @@ _Static_assert(TEST_FRAME_WORDS + STAMP_SIZE + HELLO_CRC_SIZE == TEST_FRAME_MIN,
 void test_frame_encode(const struct test_frame *frame, uint8_t *bytes)
 {
 	uint32_t covered = frame->length - HELLO_CRC_SIZE;
-	uint8_t *at = put8(put8(put32(bytes, HELLO_MAGIC), HELLO_VERSION), HELLO_TYPE_TEST);
+	uint8_t *at = hello_put_prefix(bytes, HELLO_TYPE_TEST, frame->length);
 
-	at = put8(put16(at, frame->length),
-		  (frame->stamped ? FLAG_STAMPED : 0) | (frame->second ? FLAG_SECOND : 0));
+	at = put8(at, (frame->stamped ? FLAG_STAMPED : 0) | (frame->second ? FLAG_SECOND : 0));
 	put32(put32(put24(at, 0), frame->test), frame->sequence);
 	test_words_write(bytes, frame->length, TEST_FRAME_WORDS, frame->sequence);
 	put32(bytes + covered, hello_checksum(bytes, covered));

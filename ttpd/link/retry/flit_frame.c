@@ -18,9 +18,9 @@ uint32_t flit_frame_header_size(const struct flit_frame *frame)
 void flit_frame_encode(const struct flit_frame *frame, uint8_t *bytes)
 {
 	const struct retry_status *status = &frame->status;
-	uint8_t *at = put8(put8(put32(bytes, HELLO_MAGIC), HELLO_VERSION), HELLO_TYPE_FLITS);
+	uint8_t *at =
+		hello_put_prefix(bytes, HELLO_TYPE_FLITS, (uint16_t)flit_frame_header_size(frame));
 
-	at = put16(at, (uint16_t)flit_frame_header_size(frame));
 	at = put8(put8(at, frame->polls ? FLAG_POLLS : 0), frame->mark);
 	at = put32(put32(at, frame->ticket), frame->serial);
 	at = put32(put32(at, status->ticket), status->serial);

@@ -41,6 +41,12 @@
 	     bit##_left && ((bit) = (uint64_t)__builtin_ctzll(bit##_left), 1); \
 	     bit##_left &= bit##_left - 1)
 
+/* Of two rates, where 0 stands for no limit. */
+static inline uint32_t lower_rate(uint32_t a, uint32_t b)
+{
+	return a && b ? MIN(a, b) : a | b;
+}
+
 /* Spreads the bits of a key, for hash tables and seeded choices. Not for secrets. */
 static inline uint64_t mix64(uint64_t x)
 {

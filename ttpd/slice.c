@@ -201,8 +201,7 @@ static void apply_settings(struct tables *tables, const struct settings *setting
 		memcpy(tables->name, settings->node, sizeof(tables->name));
 	if (settings->connections)
 		tables->connections = settings->connections;
-	if (settings->rate_mbps && (!tables->rate_mbps || settings->rate_mbps < tables->rate_mbps))
-		tables->rate_mbps = settings->rate_mbps;
+	tables->rate_mbps = lower_rate(tables->rate_mbps, settings->rate_mbps);
 	tables->two_way |= settings->two_way;
 	if (!settings->standalone)
 		return;

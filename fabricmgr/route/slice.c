@@ -104,12 +104,6 @@ static void put_orders(struct writer *w, const struct fabric_port *port)
 		put_string(w, "rx", orders.rx);
 }
 
-/* 0 stands for no limit. */
-static uint32_t lower_rate(uint32_t a, uint32_t b)
-{
-	return a && b ? MIN(a, b) : a | b;
-}
-
 static void put_partners(struct writer *w, const struct fabric_port *port)
 {
 	const struct fabric *fabric = w->plan->fabric;

@@ -42,11 +42,6 @@ static void start_flush(struct ports *ports, uint8_t hops)
 		ports->flush = (struct relay){ ports->flush.serial + 1, hops };
 }
 
-static uint32_t lower_rate(uint32_t a, uint32_t b)
-{
-	return a && b ? MIN(a, b) : a | b;
-}
-
 void repair_review(struct ports *ports, struct outlook *outlook, uint64_t now)
 {
 	const struct tables *tables = ports->tables;

@@ -110,8 +110,7 @@ static int carry_memberships(const struct manager *manager, struct plan *next)
 
 		if (node->pod && impact_stays(node, running->fabric))
 			next->membership[i] =
-				running->membership[fabric_node(running->fabric, node->name) -
-						    running->fabric->nodes];
+				plan_membership(running, fabric_node(running->fabric, node->name));
 		else if (node->pod)
 			next->membership[i] = manager->stored.revision + 1;
 	}

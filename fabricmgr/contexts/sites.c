@@ -78,11 +78,6 @@ static void free_site(const struct manager *manager, struct site *site)
 	free(site);
 }
 
-static uint32_t membership_of(const struct manager *manager, const struct fabric_node *config)
-{
-	return manager->plan.membership[config - manager->plan.fabric->nodes];
-}
-
 /* A node with an outdated slice speaks of a pod that it has left. It reports again with the next.
  */
 static bool is_in_place(const struct manager *manager, const struct fabric_node *config,
@@ -93,7 +88,8 @@ static bool is_in_place(const struct manager *manager, const struct fabric_node 
 	const char *pod = json_get_string(message, "pod", FABRIC_NAME_MAX, "", error);
 
 	return !json_failed(error) && config && id == config->id &&
-	       membership == membership_of(manager, config) && !strcmp(pod, config->pod_name);
+	       membership == plan_membership(&manager->plan, config) &&
+	       !strcmp(pod, config->pod_name);
 }
 
 static struct site *site_of(const struct manager *manager, const struct node *node)
@@ -153,7 +149,7 @@ int contexts_hear(struct manager *manager, const struct node *node, struct json_
 		drop_all(manager, site);
 		site->heard = true;
 		site->id = config->id;
-		site->membership = membership_of(manager, config);
+		site->membership = plan_membership(&manager->plan, config);
 		audit_soon(manager);
 	}
 	if (site->heard && rows)
@@ -188,7 +184,7 @@ void sites_reconfigure(struct manager *manager)
 		if (belongs && !site->heard)
 			json_set_bool(outbox_of(manager, site), "report", true);
 		if (!belongs || config->id != site->id ||
-		    membership_of(manager, config) != site->membership ||
+		    plan_membership(&manager->plan, config) != site->membership ||
 		    (site->holdings && !config->is_switch))
 			drop_all(manager, site);
 		if (!site->connection && !site->holdings)

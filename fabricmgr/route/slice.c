@@ -14,15 +14,10 @@
 
 #define CONNECTIONS_MIN 512
 
-static uint32_t membership_of(const struct plan *plan, const struct fabric_node *node)
-{
-	return plan->membership[node - plan->fabric->nodes];
-}
-
 /* In a pod of 1,024, making every row anew would take half a second for each move. */
 static bool keep_row(struct writer *w, const struct fabric_node *peer)
 {
-	if (!w->settled || membership_of(w->plan, peer) > w->settled || w->old == w->old_end ||
+	if (!w->settled || plan_membership(w->plan, peer) > w->settled || w->old == w->old_end ||
 	    get24(w->old->key + 1) != peer->id)
 		return false;
 	w->rows[w->count++] = *w->old++;
@@ -63,7 +58,7 @@ static void write_node(struct writer *w)
 	put_identity(w, node);
 	if (node->pod) {
 		put_string(w, "pod", node->pod->name);
-		put_uint(w, "membership", membership_of(w->plan, node));
+		put_uint(w, "membership", plan_membership(w->plan, node));
 	}
 	put_uint(w, "mtu", fabric->mtu);
 	put_uint(w, "hello-ms", fabric->hello_ms);
@@ -315,7 +310,7 @@ static void write_peers(struct writer *w)
 		writer_begin_row(w, NULL, peer->id);
 		put_string(w, "name", peer->name);
 		put_bool(w, "managed", peer->managed);
-		put_uint(w, "membership", membership_of(w->plan, peer));
+		put_uint(w, "membership", plan_membership(w->plan, peer));
 		if (fabric_over_udp(w->node, peer))
 			put_string(w, "address", peer->address);
 		writer_end_row(w);
@@ -377,7 +372,7 @@ static uint32_t newest_membership(const struct plan *plan, const struct fabric_n
 	uint32_t newest = 0;
 
 	for (uint32_t i = 0; node && node->pod && i < node->pod->member_count; i++)
-		newest = MAX(newest, membership_of(plan, node->pod->members[i]));
+		newest = MAX(newest, plan_membership(plan, node->pod->members[i]));
 	return newest;
 }
 
@@ -398,7 +393,7 @@ int slice_update(struct slice *slice, const struct plan *plan, const struct fabr
 	put_uint(&w, "base", stamp->base);
 	open_member(&w, "tables", "{");
 	size_t unchanged = w.length;
-	bool stays = node && membership_of(plan, node) <= slice->newest_membership;
+	bool stays = node && plan_membership(plan, node) <= slice->newest_membership;
 	uint32_t settled = stays ? slice->newest_membership : 0;
 
 	for (unsigned table = 0; w.rows && table < SLICE_TABLE_COUNT; table++) {

@@ -27,6 +27,12 @@ static inline const struct routes *plan_routes(const struct plan *plan)
 	return plan->live ? plan->live : plan->ideal;
 }
 
+/* `node` must be of the plan's own fabric. */
+static inline uint32_t plan_membership(const struct plan *plan, const struct fabric_node *node)
+{
+	return plan->membership[node - plan->fabric->nodes];
+}
+
 enum slice_table {
 	SLICE_NODE,
 	SLICE_PORTS,

@@ -33,7 +33,7 @@ static bool lags(const struct manager *manager, const struct fabric_pod *pod,
 {
 	const struct rotation *rotation = rotation_of(manager, pod);
 	const struct node *node = nodes_find(manager, holder->name);
-	uint32_t joined = pod ? manager->plan.membership[holder - manager->plan.fabric->nodes] : 0;
+	uint32_t joined = pod ? plan_membership(&manager->plan, holder) : 0;
 
 	if (!node)
 		return true;

@@ -16,6 +16,7 @@ libcommon_a_SOURCES = \
 	common/prefetch.h \
 	common/rings.h \
 	common/rundir.h \
+	common/seed.h \
 	common/settings.c common/settings.h \
 	common/spin.h \
 	common/star.c common/star.h \

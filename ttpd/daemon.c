@@ -4,9 +4,8 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
-#include <sys/random.h>
 
-#include "common/clock.h"
+#include "common/seed.h"
 #include "common/service.h"
 #include "ttpd/claims.h"
 #include "ttpd/context/planting.h"
@@ -31,9 +30,7 @@
 
 uint64_t daemon_fresh_seed(void)
 {
-	uint64_t seed;
-
-	return getrandom(&seed, sizeof(seed), 0) == sizeof(seed) ? seed : mix64(clock_now());
+	return fresh_seed();
 }
 
 struct installation {
@@ -56,7 +53,7 @@ static int choose_endpoint(struct daemon *daemon, const struct tables *tables,
 						 .connections = tables->connections,
 						 .two_way = tables->two_way,
 						 .base_only = daemon->settings->base_only,
-						 .seed = daemon_fresh_seed() };
+						 .seed = fresh_seed() };
 	bool same = tables->id == daemon->tables->id && tables->two_way == daemon->tables->two_way;
 
 	*endpoint = same ? daemon->endpoint : NULL;
@@ -251,7 +248,7 @@ static int start_workers(struct daemon *daemon)
 {
 	struct workers *workers = &daemon->workers;
 	int err = workers_start(workers, daemon->settings->workers, &daemon->settings->cpus,
-				daemon->tables, daemon_fresh_seed());
+				daemon->tables, fresh_seed());
 
 	for (unsigned i = 0; !err && i < workers->count; i++) {
 		daemon->news_events[i] =

@@ -1,9 +1,9 @@
 /* The order of the work, which yields to the event loop and is done in turns. */
 #include <errno.h>
 #include <stdio.h>
-#include <sys/random.h>
 
 #include "common/clock.h"
+#include "common/seed.h"
 #include "fabricmgr/contexts/registry.h"
 #include "fabricmgr/secrets/ledger.h"
 
@@ -47,12 +47,12 @@ struct tenant *tenant_find(const struct manager *manager, const char *pod)
 struct tenant *tenant_of(const struct manager *manager, const char *pod)
 {
 	struct tenant *tenant = tenant_find(manager, pod);
-	uint64_t chance;
 
 	if (tenant || !(tenant = calloc(1, sizeof(*tenant))))
 		return tenant;
-	if (getrandom(&chance, sizeof(chance), 0) != sizeof(chance))
-		chance = mix64(clock_now());
+
+	uint64_t chance = fresh_seed();
+
 	tenant->last_generation = (uint32_t)chance >> 2;
 	tenant->last_service = (uint16_t)(chance >> 32);
 	snprintf(tenant->name, sizeof(tenant->name), "%s", pod);

@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/random.h>
 
 #include "common/clock.h"
+#include "common/seed.h"
 #include "fabricmgr/backend.h"
 #include "model/model.h"
 
@@ -120,9 +120,7 @@ static bool open_ends(struct job *job, bool first)
 	if (test->ended)
 		return true;
 	if (first) {
-		if (getrandom(&test->id, sizeof(test->id), 0) != sizeof(test->id))
-			test->id = (uint32_t)clock_now();
-		test->id |= 1;
+		test->id = (uint32_t)fresh_seed() | 1;
 		test->measured = false;
 		ask_both(test, "test-open", fill_opening);
 	}

@@ -1,5 +1,7 @@
 #include "common/listen.h"
 
+#include <event2/event.h>
+#include <event2/listener.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <stdbool.h>
@@ -9,8 +11,10 @@
 
 #include "common/log.h"
 #include "common/rundir.h"
+#include "common/util.h"
 
-#define STREAM (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
+#define STREAM		  (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
+#define ACCEPT_PAUSE_USEC 100000
 
 static int listen_at(const struct sockaddr *address, socklen_t size)
 {
@@ -144,4 +148,18 @@ const char *listen_default_host(const char *where, char text[LISTEN_TEXT_MAX])
 		return where;
 	snprintf(text, LISTEN_TEXT_MAX, "127.0.0.1:%s", where);
 	return text;
+}
+
+static void resume(UNUSED evutil_socket_t fd, UNUSED short what, void *listener)
+{
+	evconnlistener_enable(listener);
+}
+
+void listen_pause(struct evconnlistener *listener)
+{
+	const struct timeval pause = { .tv_usec = ACCEPT_PAUSE_USEC };
+
+	if (!event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, resume, listener,
+			     &pause))
+		evconnlistener_disable(listener);
 }

@@ -14,3 +14,11 @@ int listen_loopback(const char *where);
 #define LISTEN_TEXT_MAX 256
 /* For where a port alone may be given: that means 127.0.0.1. Returns `where` or `text`. */
 const char *listen_default_host(const char *where, char text[LISTEN_TEXT_MAX]);
+
+struct evconnlistener;
+
+/*
+ * Stops accepting for a moment. Call it when accept() fails: out of descriptors, the socket stays
+ * readable and the loop would spin. The listener must last as long as its event loop runs.
+ */
+void listen_pause(struct evconnlistener *listener);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 #include <uthash.h>
 
+#include "common/listen.h"
 #include "common/log.h"
 #include "fabricmgr/restconf/call.h"
 
@@ -18,10 +19,9 @@
 #define DESCRIPTORS_SPARED 16
 #define CONNECTIONS_MIN	   4
 /* Requests and replies in transit on one listener. Past it, the stalest large one is dropped. */
-#define BUFFERED_MAX	  (128UL * MIB)
-#define BUFFERED_NOTABLE  (64UL * KIB)
-#define EXCHANGE_SECONDS  60 /* to take a reply and send the whole of the next request */
-#define ACCEPT_PAUSE_USEC 100000
+#define BUFFERED_MAX	 (128UL * MIB)
+#define BUFFERED_NOTABLE (64UL * KIB)
+#define EXCHANGE_SECONDS 60 /* to take a reply and send the whole of the next request */
 
 struct listener {
 	struct list in_server;
@@ -269,24 +269,15 @@ static void on_request(struct evhttp_request *request, void *context)
 		evhttp_send_error(request, HTTP_SERVUNAVAIL, NULL);
 }
 
-static void resume_accepting(UNUSED evutil_socket_t fd, UNUSED short what, void *acceptor)
-{
-	evconnlistener_enable(acceptor);
-}
-
-/* Out of descriptors, the socket stays readable and the loop would spin. */
 static void on_accept_error(struct evconnlistener *acceptor, UNUSED void *http)
 {
 	static struct log_limit limit;
-	const struct timeval pause = { .tv_usec = ACCEPT_PAUSE_USEC };
 	int err = errno;
 
 	if (log_allowed(&limit))
 		log_warning("API: cannot accept a connection: %s%s", strerror(err),
 			    err == EMFILE ? "; raise the limit on open files" : "");
-	if (!event_base_once(evconnlistener_get_base(acceptor), -1, EV_TIMEOUT, resume_accepting,
-			     acceptor, &pause))
-		evconnlistener_disable(acceptor);
+	listen_pause(acceptor);
 }
 
 static void listener_free(struct listener *listener)

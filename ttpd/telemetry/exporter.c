@@ -19,8 +19,7 @@
 #define REQUEST_MAX (8L * KIB)
 #define IDLE_S	    120
 /* Each fresh look interrupts the worker, so a flood of requests is answered from the last one. */
-#define FRESH_FOR	  (50 * MSEC)
-#define ACCEPT_PAUSE_USEC 100000
+#define FRESH_FOR (50 * MSEC)
 
 struct exporter {
 	struct evhttp *http;
@@ -134,19 +133,9 @@ static void on_request(struct evhttp_request *request, void *context)
 	evhttp_send_reply(request, status, NULL, NULL);
 }
 
-static void resume_accepting(UNUSED evutil_socket_t fd, UNUSED short what, void *listener)
-{
-	evconnlistener_enable(listener);
-}
-
-/* Out of descriptors, the listener would spin. */
 static void on_accept_error(struct evconnlistener *listener, UNUSED void *http)
 {
-	const struct timeval pause = { .tv_usec = ACCEPT_PAUSE_USEC };
-
-	if (!event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, resume_accepting,
-			     listener, &pause))
-		evconnlistener_disable(listener);
+	listen_pause(listener);
 }
 
 static int serve(struct exporter *exporter, int fd)

@@ -1,5 +1,4 @@
-/* Joins the ports to the switch or to the endpoint: every frame's way in, and the endpoint's wire.
- */
+/* Joins the ports to the switch or to the endpoint: a worker's turn, and every frame's way in. */
 #pragma once
 
 #include "ttpd/context/hub.h"

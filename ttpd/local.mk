@@ -33,6 +33,7 @@ ttpd_ttpd_SOURCES = \
 	ttpd/control.c ttpd/control.h \
 	ttpd/daemon.c ttpd/daemon.h \
 	ttpd/datapath.c ttpd/datapath.h \
+	ttpd/datapath_wire.c ttpd/datapath_wire.h \
 	ttpd/discovery.c ttpd/discovery.h \
 	ttpd/idle.c ttpd/idle.h \
 	ttpd/interfaces.c ttpd/interfaces.h \

@@ -21,7 +21,7 @@
 #include "ttpd/privileges/privileges.h"
 #include "ttpd/report.h"
 #include "ttpd/routing.h"
-#include "ttpd/slice.h"
+#include "ttpd/slice_tables.h"
 #include "ttpd/stored.h"
 #include "ttpd/telemetry/telemetry.h"
 

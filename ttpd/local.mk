@@ -20,6 +20,7 @@ libnode_a_SOURCES = \
 	ttpd/port/queues.c ttpd/port/queues.h \
 	ttpd/settings.c ttpd/settings.h \
 	ttpd/slice.c ttpd/slice.h \
+	ttpd/slice_tables.c ttpd/slice_tables.h \
 	ttpd/switch/shortcuts.c ttpd/switch/shortcuts.h \
 	ttpd/switch/switch.c ttpd/switch/switch.h \
 	ttpd/tables.c ttpd/tables.h

@@ -1,4 +1,4 @@
-/* Slices, as docs/manager-protocol.md has them, and the tables that they come to. */
+/* Slices, as docs/manager-protocol.md has them: reading them, and merging their changes. */
 #pragma once
 
 #include "ttpd/settings.h"
@@ -11,10 +11,3 @@ struct json_object *slice_merge(struct json_object *current, struct json_object 
 				struct json_error *error);
 /* Reads a full slice from a file. Returns 0 or a negative errno. */
 int slice_read_file(const char *path, struct json_object **slice, struct json_error *error);
-
-/*
- * The tables for a full slice, or with NULL for the settings alone. Ports keep the numbers that
- * they have in `previous`, which may be NULL too. NULL on failure.
- */
-struct tables *slice_tables(struct json_object *slice, const struct settings *settings,
-			    const struct tables *previous, struct json_error *error);

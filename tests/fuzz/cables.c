@@ -6,7 +6,7 @@
 #include "tests/fuzz/fabrics.h"
 #include "tests/fuzz/slices.h"
 #include "ttpd/port/protection.h"
-#include "ttpd/slice.h"
+#include "ttpd/slice_tables.h"
 
 #define TURNS_MAX 400
 #define TURN_COST (20 * USEC)

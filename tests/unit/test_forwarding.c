@@ -12,6 +12,7 @@
 #include "common/util.h"
 #include "ttpd/path_map.h"
 #include "ttpd/slice.h"
+#include "ttpd/slice_tables.h"
 #include "ttpd/switch/switch.h"
 
 #define NOW (100 * SEC)

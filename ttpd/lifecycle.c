@@ -2,7 +2,10 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include "common/rundir.h"
 #include "common/service.h"
 #include "ttpd/crypto/node_keys.h"
 #include "ttpd/manager_link.h"
@@ -167,4 +170,14 @@ struct json_object *lifecycle_restart(struct daemon *daemon, struct json_error *
 	daemon->restarting = true;
 	raise(SIGTERM);
 	return json_object_new_object();
+}
+
+void lifecycle_mark_restart(bool under_way)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/" TTPD_RESTARTING, rundir());
+	unlink(path);
+	if (under_way)
+		mknod(path, S_IFREG | 0600, 0);
 }

@@ -18,3 +18,5 @@ const char *lifecycle_pending_restart(const struct daemon *daemon);
  * returns NULL, with the cause. No application can attach in between.
  */
 struct json_object *lifecycle_restart(struct daemon *daemon, struct json_error *error);
+/* Leaves or removes the file by which libttp knows that a daemon is about to come back. */
+void lifecycle_mark_restart(bool under_way);

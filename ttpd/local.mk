@@ -32,6 +32,7 @@ ttpd_ttpd_SOURCES = \
 	ttpd/claims.c ttpd/claims.h \
 	ttpd/context_link.c ttpd/context_link.h \
 	ttpd/control.c ttpd/control.h \
+	ttpd/control_client.h ttpd/control_json.c ttpd/control_library.c \
 	ttpd/daemon.c ttpd/daemon.h \
 	ttpd/datapath.c ttpd/datapath.h \
 	ttpd/datapath_wire.c ttpd/datapath_wire.h \

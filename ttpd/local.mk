@@ -9,6 +9,7 @@ libnode_a_SOURCES = \
 	ttpd/link/hello.c ttpd/link/hello.h \
 	ttpd/link/link.c ttpd/link/link.h \
 	ttpd/link/lldp.c ttpd/link/lldp.h \
+	ttpd/path_choice.c ttpd/path_choice.h \
 	ttpd/path_map.c ttpd/path_map.h \
 	ttpd/port/capture.c ttpd/port/capture.h \
 	ttpd/port/counters.h \

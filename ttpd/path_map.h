@@ -71,6 +71,12 @@ struct path_map {
 	struct peer_paths peers[PATH_MAP_SETS * PATH_MAP_SET_SIZE];
 };
 
+/* The time as the members that end in _s have it. */
+static inline uint32_t path_map_seconds(uint64_t now)
+{
+	return (uint32_t)(now / SEC);
+}
+
 /* Touches all its memory, so that no flood of peers makes the process grow. */
 void path_map_init(struct path_map *map, const struct outlook *outlook, uint64_t salt);
 

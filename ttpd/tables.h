@@ -44,6 +44,11 @@ struct way {
 	struct mac mac;
 };
 
+static inline bool way_equal(const struct way *a, const struct way *b)
+{
+	return a->port == b->port && mac_equal(&a->mac, &b->mac);
+}
+
 struct destination {
 	uint32_t id;
 	uint32_t pod; /* a number for comparing; 0 is no pod, and an endpoint knows only its own */

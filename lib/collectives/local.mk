@@ -26,14 +26,15 @@ check_PROGRAMS += $(COLLECTIVE_TESTS)
 TESTS += $(COLLECTIVE_TESTS)
 trial_sources = tests/collectives/trial.c tests/collectives/trial.h
 job_sources = tests/collectives/job.c tests/collectives/job.h $(trial_sources)
+switched_sources = tests/collectives/switched.c tests/collectives/switched.h $(job_sources)
+SWITCHED_WRAPS = -Wl,--wrap=claim_open,--wrap=claim_read,--wrap=ttp_region_create
 tests_collectives_test_arithmetic_LDADD = libttp-objects.la $(CMOCKA_LIBS) -lm
 tests_collectives_test_plans_LDADD = libttp-objects.la $(CMOCKA_LIBS)
 tests_collectives_test_groups_SOURCES = tests/collectives/test_groups.c $(job_sources)
 tests_collectives_test_groups_LDADD = $(SIM_LIBS) $(CMOCKA_LIBS)
-tests_collectives_test_network_SOURCES = tests/collectives/test_network.c $(job_sources)
+tests_collectives_test_network_SOURCES = tests/collectives/test_network.c $(switched_sources)
 tests_collectives_test_network_LDADD = $(SIM_LIBS) $(CMOCKA_LIBS)
-tests_collectives_test_network_LDFLAGS = \
-	-Wl,--wrap=claim_open,--wrap=claim_read,--wrap=ttp_region_create
+tests_collectives_test_network_LDFLAGS = $(SWITCHED_WRAPS)
 tests_collectives_test_results_SOURCES = tests/collectives/test_results.c $(job_sources)
 tests_collectives_test_results_LDADD = $(SIM_LIBS) $(CMOCKA_LIBS)
 

@@ -1,17 +1,7 @@
-/*
- * Groups on simulated switches. The test plays the manager, and the linker sends it the library's
- * requests that would wait for a daemon.
- */
-#include <fcntl.h>
+/* Groups on simulated switches. */
 #include <stdlib.h>
 
-#include "lib/context/claim.h"
-#include "tests/collectives/job.h"
-#include "tests/sim/exported.h"
-#include "tests/sim/grove.h"
-
-#define SWITCHES 6
-#define NOBODY	 (-1)
+#include "tests/collectives/switched.h"
 
 static const struct faults clean;
 static const struct faults rough = {
@@ -19,108 +9,6 @@ static const struct faults rough = {
 };
 static const struct trial sum = { COLLECTIVE_ALLREDUCE, .algorithm = TTP_ALGORITHM_NETWORK,
 				  .count = 5, .in_place = true, .seed = 1 };
-
-static struct stage_set {
-	struct grove *grove;
-	struct job *job;
-	struct circle circle;
-	struct shape shape;
-	unsigned size;
-	int lacks_context, lacks_region; /* ranks whose quota is used up */
-} set;
-
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-__typeof__(claim_open) __wrap_claim_open;
-__typeof__(claim_read) __wrap_claim_read;
-__typeof__(ttp_region_create) __wrap_ttp_region_create;
-
-int __wrap_claim_open(const struct context_request *request)
-{
-	set.circle.definition.id = request->id;
-	return open("/dev/null", O_RDONLY | O_CLOEXEC);
-}
-
-int __wrap_claim_read(int claim UNUSED, struct context_offer *offer UNUSED)
-{
-	return 0;
-}
-
-int __wrap_ttp_region_create(struct ttp_endpoint *endpoint, size_t size, unsigned rights,
-			     struct ttp_region **region)
-{
-	int rank = (int)ttp_local_address(endpoint).node - 1;
-
-	if (rank == set.lacks_region)
-		return -EDQUOT;
-	struct backing backing = backing_create(size);
-	int error = host_export(&set.grove->hosts[rank], endpoint, &backing, rights, region);
-
-	backing_destroy(&backing);
-	return error;
-}
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-
-static uint64_t virtual_clock(void)
-{
-	return set.grove->network->now;
-}
-
-static int open_context(struct site *site, struct ttp_context **context)
-{
-	struct rank *rank = container_of(site, struct rank, site);
-	int place = (int)(rank - set.job->ranks);
-	struct ttp_endpoint *endpoint;
-
-	if (place == set.lacks_context)
-		return -EDQUOT;
-	assert_int_equal(site->open(site, &endpoint, TTP_ANY_SERVICE), 0);
-	assert_int_equal(context_create(context, endpoint, virtual_clock), 0);
-	set.circle.addresses[place] = ttp_context_address(*context);
-	return 0;
-}
-
-/* Rank R is on node R + 1. The rank `old` knows no contexts. */
-static void begin_joining(unsigned size, uint64_t seed, struct faults faults, int old)
-{
-	set = (struct stage_set){ .grove = grove_create(seed, size, SWITCHES, faults),
-				  .job = calloc(1, sizeof(*set.job)),
-				  .size = size,
-				  .lacks_context = NOBODY,
-				  .lacks_region = NOBODY };
-	assert_non_null(set.job);
-	set.circle = (struct circle){ .grove = set.grove, .definition.member_count = size };
-	set.job->network = set.grove->network;
-	set.job->hosts = set.grove->hosts;
-	set.job->host_count = size;
-	for (int rank = 0; rank < (int)size; rank++)
-		job_add(set.job, (uint32_t)rank + 1, "job", rank, (int)size)->site.open_context =
-			rank == old ? NULL : open_context;
-}
-
-static void plant(unsigned fan, uint64_t *random)
-{
-	assert_true(shape_plant(&set.shape, &set.circle, fan, random));
-	for (unsigned rank = 0; rank < set.size; rank++) {
-		set.circle.members[rank] = set.job->ranks[rank].group->network.context;
-		shape_offer(&set.shape, &set.circle, rank);
-	}
-}
-
-static void revoke_tree(enum ttp_route why)
-{
-	shape_uproot(&set.shape);
-	for (unsigned rank = 0; rank < set.size; rank++)
-		accord_offer(set.job->ranks[rank].group->network.context,
-			     (struct context_offer){ .route = why });
-}
-
-static void answer_claims(void)
-{
-	for (unsigned rank = 0; rank < set.size; rank++)
-		while (set.job->ranks[rank].group->network.stage != STAGE_JOIN_CONTEXT)
-			assert_false(job_settle(set.job, 100 * USEC));
-	plant(GROVE_MEMBERS, NULL);
-}
 
 static void expect_all_to_succeed(uint64_t limit)
 {
@@ -132,16 +20,8 @@ static void expect_all_to_succeed(uint64_t limit)
 static void form(unsigned size, uint64_t seed, struct faults faults)
 {
 	begin_joining(size, seed, faults, NOBODY);
-	answer_claims();
+	assert_true(answer_claims());
 	expect_all_to_succeed(SEC);
-}
-
-static void tear_down(void)
-{
-	for (unsigned rank = 0; rank < set.size; rank++)
-		rank_kill(&set.job->ranks[rank]);
-	grove_destroy(set.grove);
-	free(set.job);
 }
 
 /* `why` is NULL, or part of the reason. */
@@ -176,7 +56,7 @@ static void test_one_rank_keeps_all_on_the_hosts(void **state UNUSED)
 
 		begin_joining(3, 1, rough, NOBODY);
 		set.lacks_region = odd;
-		answer_claims();
+		assert_true(answer_claims());
 		expect_fallback(SEC, "refused");
 	}
 }
@@ -242,10 +122,10 @@ static void run_program(uint64_t seed)
 		if (random_chance(&random, 0.7))
 			trials[call].algorithm = TTP_ALGORITHM_NETWORK;
 	}
-	uint64_t deadline = virtual_clock() + 60 * SEC;
+	uint64_t deadline = set.grove->network->now + 60 * SEC;
 
 	for (unsigned faults = 0; finished < set.size; job_run(set.job, 40 * USEC)) {
-		assert_true(virtual_clock() < deadline);
+		assert_true(set.grove->network->now < deadline);
 		for (unsigned i = 0; i < set.size; i++) {
 			struct rank *rank = &set.job->ranks[i];
 

@@ -1,16 +1,24 @@
 /*
- * What ranks say to each other while they form a group and run collectives. The linker sends their
- * calls of ttp_send() here, where the input changes the messages.
+ * What ranks say to each other while they form a group and run collectives, on the hosts or with a
+ * tree of switches. The linker sends their calls of ttp_send() here, where the input changes the
+ * messages.
  */
 #include <stdlib.h>
 
-#include "tests/collectives/job.h"
+#include "tests/collectives/switched.h"
 #include "tests/fuzz/edits.h"
 
 #define CALLS_MAX   3
 #define MESSAGE_MAX (16 * KIB)
 /* Long enough for a rank to ask the others, and to give up on one that has gone. */
 #define PATIENCE (800 * MSEC)
+
+enum shape_bit {
+	THREE_RANKS = 0x01,
+	ONE_LEAVES = 0x02,
+	ON_SWITCHES = 0x04,
+	TREE_GOES = 0x08,
+};
 
 static struct edits *tampering;
 static bool tampered;
@@ -48,35 +56,59 @@ static void settle(struct job *job, int size)
 	}
 }
 
+static struct job *join_on_one_host(int size)
+{
+	struct job *job = job_create(1, 0, 1, (struct faults){ 0 });
+
+	for (int rank = 0; rank < size; rank++)
+		job_add(job, 1, "job", rank, size);
+	return job;
+}
+
+static struct job *join_on_switches(int size)
+{
+	begin_joining((unsigned)size, 1, (struct faults){ 0 }, NOBODY);
+	require(answer_claims() || tampered);
+	return set.job;
+}
+
 static void play(struct edits *edits, struct reader *script)
 {
 	uint8_t shape = read8(script);
-	int size = 2 + shape % 2;
-	struct job *job = job_create(1, 0, 1, (struct faults){ 0 });
+	int size = shape & THREE_RANKS ? 3 : 2;
 
 	tampering = edits;
 	tampered = false;
-	for (int rank = 0; rank < size; rank++)
-		job_add(job, 1, "job", rank, size);
+
+	struct job *job = shape & ON_SWITCHES ? join_on_switches(size) : join_on_one_host(size);
+
 	settle(job, size);
 	for (unsigned calls = 0; script->left && calls < CALLS_MAX; calls++) {
 		uint64_t seed = read16(script);
 		struct trial trial = trial_at_random(&seed, size, MESSAGE_MAX);
 
+		if (shape & ON_SWITCHES) {
+			trial.algorithm = TTP_ALGORITHM_NETWORK;
+			if (shape & TREE_GOES && calls == 1)
+				revoke_tree(TTP_ROUTE_NO_SWITCH);
+		}
 		/* A rank that is still in a call has its buffers in use. */
 		for (struct rank *rank = job->ranks; rank < job->ranks + size; rank++)
 			if (!rank->result)
 				rank_start(rank, &trial);
 		settle(job, size);
 	}
-	if (shape & 2) {
+	if (shape & ONE_LEAVES) {
 		rank_leave(&job->ranks[1]);
 		job_run(job, 100 * USEC);
 		if (!job->ranks[0].result)
 			rank_start(&job->ranks[0],
 				   &(struct trial){ .collective = COLLECTIVE_BARRIER });
 	}
-	job_destroy(job);
+	if (shape & ON_SWITCHES)
+		tear_down();
+	else
+		job_destroy(job);
 }
 
 static void run(struct reader *input)
@@ -90,7 +122,7 @@ static void run(struct reader *input)
 
 static void sow(void)
 {
-	for (uint8_t i = 0; i < 8; i++)
+	for (uint8_t i = 0; i < 16; i++)
 		SEED_CONVERSATION(play, i, 0, i, 1, i);
 }
 

@@ -32,8 +32,8 @@ FUZZ_RECYCLE = -Wl,--wrap=calloc,--wrap=free,--wrap=mmap,--wrap=munmap \
 tests_fuzz_fuzz_base_SOURCES = tests/fuzz/fuzz_base.c tests/unit/base_rig.c
 tests_fuzz_fuzz_base_LDFLAGS = $(FUZZ_RECYCLE)
 tests_fuzz_fuzz_base_LDADD = libfuzz.a $(ENDPOINT_LIBS) $(CMOCKA_LIBS)
-tests_fuzz_fuzz_collectives_SOURCES = tests/fuzz/fuzz_collectives.c $(job_sources)
-tests_fuzz_fuzz_collectives_LDFLAGS = $(FUZZ_RECYCLE) -Wl,--wrap=ttp_send
+tests_fuzz_fuzz_collectives_SOURCES = tests/fuzz/fuzz_collectives.c $(switched_sources)
+tests_fuzz_fuzz_collectives_LDFLAGS = $(FUZZ_RECYCLE) $(SWITCHED_WRAPS) -Wl,--wrap=ttp_send
 tests_fuzz_fuzz_collectives_LDADD = libfuzz.a $(SIM_LIBS) $(CMOCKA_LIBS)
 tests_fuzz_fuzz_contexts_LDFLAGS = $(FUZZ_RECYCLE) -Wl,--wrap=ttp_send
 tests_fuzz_fuzz_contexts_LDADD = libfuzz.a $(SIM_LIBS)

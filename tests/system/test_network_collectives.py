@@ -9,6 +9,7 @@ import pytest
 
 from harness import Lab, star_fabric, unique_name, wait_for
 from harness.ranks import RANK, expect_error, start_rank, wait_until_all_say
+from node_tools import Transfer
 
 IN_SWITCHES = "ran network"
 # With 20 Mb/s links, one takes most of a second.
@@ -260,4 +261,24 @@ def test_the_only_switch_restarts_and_the_sum_goes_on(make_lab):
     lab.kill("sw1")
     lab.revive("sw1")
     wait_for(lambda: lab["sw1"].counter("context-bytes-sent") > 3 * 4 * LONG_SUM, timeout=60)
+    stop(ranks)
+
+
+@pytest.mark.long
+def test_sums_and_forwarded_frames_share_a_full_link(make_lab):
+    lab = make_lab(star_fabric(["train"] * 4, rate_mbps=20))
+    ranks = start(lab, [1, 2, 3], "until-told", 10 * LONG_SUM)
+    wait_for_latest(ranks, IN_SWITCHES)
+    stream = Transfer(lab["gpu4"], lab["gpu1"], "gpu1").advance(256 << 10)
+
+    def bytes_toward_gpu1():
+        return lab["sw1"].counter("context-bytes-sent") // 3, stream.arrived
+
+    def shares():
+        moved = [now - then for now, then in zip(bytes_toward_gpu1(), before)]
+        return sum(moved) > 8 << 20 and [count / sum(moved) for count in moved]
+
+    before = bytes_toward_gpu1()
+    assert min(wait_for(shares, "traffic", timeout=60)) > 0.15
+    stream.finish()
     stop(ranks)

@@ -9,18 +9,13 @@
 #include "lib/context/words.h"
 #include "lib/ttp_context.h"
 
-static size_t memory_size(const struct junction *junction)
-{
-	return (size_t)(junction->branch_count + 1) * SLOT_WINDOW * SLOT_BYTES;
-}
-
 int junction_init(struct junction *junction, uint32_t branch_count, uint32_t context, bool is_apex)
 {
 	*junction = (struct junction){ .branch_count = branch_count,
 				       .context = context,
 				       .is_apex = is_apex };
 
-	uint8_t *memory = mmap(NULL, memory_size(junction), PROT_READ | PROT_WRITE,
+	uint8_t *memory = mmap(NULL, junction_bytes(branch_count), PROT_READ | PROT_WRITE,
 			       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
 	if (memory == MAP_FAILED)
@@ -40,7 +35,7 @@ int junction_init(struct junction *junction, uint32_t branch_count, uint32_t con
 void junction_destroy(struct junction *junction)
 {
 	if (junction->memory)
-		munmap(junction->memory, memory_size(junction));
+		munmap(junction->memory, junction_bytes(junction->branch_count));
 	free(junction->sides);
 	*junction = (struct junction){ 0 };
 }

@@ -32,6 +32,12 @@ struct junction_tally {
 	struct star_tally words;
 };
 
+/* A window for each branch, and one for their sum. */
+static inline size_t junction_bytes(uint32_t branch_count)
+{
+	return (size_t)(branch_count + 1) * SLOT_WINDOW * SLOT_BYTES;
+}
+
 /* Its memory is touched only as it is used. 0 or -ENOMEM. */
 int junction_init(struct junction *junction, uint32_t branch_count, uint32_t context, bool is_apex);
 /* Harmless for a zeroed one. */

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "lib/context/slot.h"
+#include "lib/context/junction.h"
 
 #define TREE_BRANCHES_MAX 256
 /* Trees on one switch. */
@@ -26,8 +26,8 @@ struct tree {
 	struct tree_branch branches[TREE_BRANCHES_MAX]; /* in the order of the sum */
 };
 
-/* The most that a switch holds for a tree: a window for each branch, and one for their sum. */
+/* The most that a switch holds for a tree. */
 static inline uint64_t tree_bytes(uint32_t branch_count)
 {
-	return (uint64_t)(branch_count + 1) * SLOT_WINDOW * SLOT_BYTES;
+	return junction_bytes(branch_count);
 }

@@ -117,6 +117,9 @@ struct ttp_star {
  * It waits while 128 batches are under way. A batch is under way until every receiver has room for
  * it, and, where this member gets a result, until it has received that. So as not to wait
  * for ever, such a member then gets -EBUSY with TTP_FOREVER.
+ *
+ * A batch that cannot leave at once is kept for this member's next calls, unless it can within the
+ * timeout and a second. Before waiting for an answer elsewhere, ttp_context_flush() makes sure.
  */
 int ttp_star_send(struct ttp_context *context, const struct ttp_star *messages, size_t count,
 		  int timeout_ms);

@@ -49,8 +49,13 @@ static void stop(struct ttp_context *context, uint32_t epoch)
 
 	accord->epoch = epoch;
 	accord->stopped = true;
-	accord->reports = 0;
+	/* Nobody returns from the join without having started. */
+	accord->changing = accord->joined;
+	accord->has_followed = false;
+	accord->reports = accord->followers = 0;
 	accord->decide_at = NEVER;
+	for (uint32_t place = 0; place < partner_count(context); place++)
+		accord->partners[place].settled = accord->partners[place].owes_settled = false;
 	route_stop(context, epoch);
 	owe_state_to_all(context);
 }
@@ -118,6 +123,8 @@ static void start(struct ttp_context *context, const struct note *note)
 	accord->joined = true;
 	accord->stopped = false;
 	accord->agreed_serial = note->serial;
+	accord->reach = note->reach;
+	context->held_up_since = NEVER;
 	/* If our offer has changed meanwhile, accord_run() stops again. */
 	if (is_outdated(context))
 		return;
@@ -139,6 +146,7 @@ static struct note state_for(const struct ttp_context *context, uint32_t place)
 				      .offer = accord->offer };
 	return (struct note){ .kind = accord->stopped ? CONTEXT_STOP : CONTEXT_START,
 			      .slot = accord->base,
+			      .reach = accord->reach,
 			      .serial = accord->partners[place].serial,
 			      .offer = accord->chosen,
 			      .first_route = context->state.first_route };
@@ -184,10 +192,15 @@ static void decide(struct ttp_context *context)
 		claim_renew(context->claim, accord->spent.generation);
 	if (!accord->joined)
 		context->state.first_route = accord->chosen.route;
-	accord->base = context->window.have;
-	for (uint32_t place = ROOT + 1; place < context->member_count; place++)
-		if (slot_before(accord->partners[place].have, accord->base))
-			accord->base = accord->partners[place].have;
+	accord->base = accord->reach = context->window.have;
+	for (uint32_t place = ROOT + 1; place < context->member_count; place++) {
+		uint32_t have = accord->partners[place].have;
+
+		if (slot_before(have, accord->base))
+			accord->base = have;
+		if (slot_before(accord->reach, have))
+			accord->reach = have;
+	}
 
 	struct note note = state_for(context, ROOT);
 
@@ -254,6 +267,9 @@ static void pay_all(struct ttp_context *context)
 
 		if (partner->owes_state && !partner->gone)
 			pay(context, place, &partner->owes_state, state_for(context, place));
+		if (partner->owes_settled && !partner->owes_state && !partner->gone)
+			pay(context, place, &partner->owes_settled,
+			    (struct note){ .kind = CONTEXT_SETTLED });
 		if (partner->owes_farewell && !partner->owes_state && !partner->gone)
 			pay(context, place, &partner->owes_farewell,
 			    (struct note){ .kind = CONTEXT_FAREWELL, .ending = context->ending });
@@ -271,6 +287,30 @@ void accord_say_farewell(struct ttp_context *context)
 		accord->partners[place].owes_farewell = accord->partners[place].met;
 }
 
+void accord_slot_back(struct ttp_context *context)
+{
+	struct accord *accord = &context->accord;
+
+	if (!accord->stopped && !slot_before(context->window.echoed, accord->reach))
+		accord->changing = false;
+}
+
+/* With no slot to come back, only notes can show that no member has left before its start. */
+static void follow(struct ttp_context *context)
+{
+	struct accord *accord = &context->accord;
+	struct window *window = &context->window;
+
+	if (!context->route.running || window_unsent(window) || window->echoed != window->have)
+		return;
+	if (context->place == ROOT && accord->followers < context->member_count - 1)
+		return;
+	accord->has_followed = accord->owes = true;
+	accord->changing = context->place != ROOT;
+	for (uint32_t place = 0; place < partner_count(context); place++)
+		accord->partners[place].owes_settled = place != context->place;
+}
+
 void accord_run(struct ttp_context *context)
 {
 	struct accord *accord = &context->accord;
@@ -281,6 +321,8 @@ void accord_run(struct ttp_context *context)
 		if (unlikely(accord->stopped) && context->place == ROOT &&
 		    accord->reports == context->member_count - 1)
 			decide(context);
+		if (unlikely(accord->changing) && !accord->has_followed)
+			follow(context);
 	}
 	if (unlikely(accord->owes))
 		pay_all(context);
@@ -305,6 +347,18 @@ static void hear_report(struct ttp_context *context, const struct note *note)
 	partner->have = note->slot;
 	partner->serial = note->serial;
 	partner->offer = note->offer;
+}
+
+static void hear_settled(struct ttp_context *context, const struct note *note)
+{
+	struct accord *accord = &context->accord;
+	struct partner *partner = &accord->partners[note->member];
+
+	if (accord->stopped || note->epoch != accord->epoch)
+		return;
+	accord->followers += !partner->settled;
+	partner->settled = true;
+	accord->changing &= context->place == ROOT;
 }
 
 static void hear_root(struct ttp_context *context, const struct note *note)
@@ -353,6 +407,8 @@ void accord_hear(struct ttp_context *context, struct ttp_address from, const str
 			ending.culprit = -1;
 		if (context->accord.partners[note->member].met)
 			part_with(context, note->member, ending);
+	} else if (note->kind == CONTEXT_SETTLED) {
+		hear_settled(context, note);
 	} else if (context->place != ROOT) {
 		hear_root(context, note);
 	} else if (note->kind == CONTEXT_REPORT) {
@@ -371,8 +427,11 @@ void accord_sender_gone(struct ttp_context *context, struct ttp_address from, in
 
 int accord_awaited(const struct ttp_context *context)
 {
+	const struct accord *accord = &context->accord;
+
 	for (uint32_t place = ROOT + 1; place < partner_count(context); place++)
-		if (context->accord.partners[place].epoch != context->accord.epoch)
+		if (accord->stopped ? accord->partners[place].epoch != accord->epoch
+				    : !accord->partners[place].settled)
 			return (int)place;
 	return -1;
 }

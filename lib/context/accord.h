@@ -1,7 +1,8 @@
 /*
  * How the members agree on a route. Whoever has reason to change it stops and reports to the root,
  * which stops all others. Once all have reported, it starts them on the tree that all are offered,
- * or on the hosts. The same flows tell the root of each member's death, and each of the root's.
+ * or on the hosts. The change is settled once all are known to have followed. The same flows tell
+ * the root of each member's death, and each of the root's.
  */
 #pragma once
 
@@ -12,7 +13,7 @@ struct ttp_context;
 /* The root has one for every member, and the others use the root's alone. */
 struct partner {
 	bool met, gone;
-	bool owes_state, owes_farewell;
+	bool settled, owes_state, owes_settled, owes_farewell;
 	uint32_t epoch; /* of its last report, from which the rest comes */
 	uint32_t have, serial;
 	struct context_offer offer;
@@ -21,13 +22,15 @@ struct partner {
 struct accord {
 	uint32_t epoch;
 	bool stopped, joined;
+	bool changing, has_followed; /* the route, from a stop until it is settled; we ourselves */
+	uint32_t reach;
 	struct context_offer offer; /* the newest that we have */
 	uint32_t serial, agreed_serial;
 	struct partner *partners;
 	bool owes, has_said_farewell;
 
 	/* The root's. */
-	uint32_t reports, gone;
+	uint32_t reports, followers, gone;
 	uint64_t decide_at;
 	struct context_offer chosen, spent;
 	uint32_t base;
@@ -45,7 +48,9 @@ void accord_sender_gone(struct ttp_context *context, struct ttp_address from, in
 void accord_tick(struct ttp_context *context);
 /* Decides what is due, and sends what is owed. */
 void accord_run(struct ttp_context *context);
-/* A member that has not reported, or -1 if this one cannot tell. */
+/* A slot has come back on the present route. */
+void accord_slot_back(struct ttp_context *context);
+/* A member that has not reported or followed, or -1 if this one cannot tell. */
 int accord_awaited(const struct ttp_context *context);
 /* Passes the context's ending on, once. */
 void accord_say_farewell(struct ttp_context *context);

@@ -9,6 +9,12 @@ _Static_assert((int)TTP_STAR_FOUR_FLOATS == (int)STAR_FOUR_FLOATS &&
 		       TTP_STAR_TYPE_MAX < STAR_CONTROL_FIRST,
 	       "programs use the codec's types");
 
+/*
+ * A sender may next wait elsewhere for an answer, so it stays until its batch has left. Not for
+ * ever, since a member that holds the batch up may be waiting elsewhere for the sender.
+ */
+#define HAND_OVER_MS 1000
+
 struct outgoing_batch {
 	const struct ttp_star *messages;
 	size_t count;
@@ -81,6 +87,11 @@ static int check_call(const struct ttp_context *context)
 	return context->transfer.under_way ? -EBUSY : 0;
 }
 
+static int attempt_hand_over(struct ttp_context *context, void *unused UNUSED)
+{
+	return route_holds_back(context) && !context->ending.error ? -EAGAIN : 0;
+}
+
 int ttp_star_send(struct ttp_context *context, const struct ttp_star *messages, size_t count,
 		  int timeout_ms)
 {
@@ -99,8 +110,16 @@ int ttp_star_send(struct ttp_context *context, const struct ttp_star *messages, 
 	/* Only this thread could make room, by receiving. */
 	if (timeout_ms < 0 && context_receives(context) && !window_room(&context->window))
 		return -EBUSY;
-	return context_await(context, attempt_send, &(struct outgoing_batch){ messages, count },
-			     timeout_ms);
+
+	bool was_held_back = route_holds_back(context);
+
+	error = context_await(context, attempt_send, &(struct outgoing_batch){ messages, count },
+			      timeout_ms);
+	/* The batch has been taken, so an error in this wait is for the next call to report. */
+	if (unlikely(route_holds_back(context)) && !was_held_back && !error && timeout_ms)
+		context_await(context, attempt_hand_over, NULL,
+			      timeout_ms < 0 ? HAND_OVER_MS : MIN(timeout_ms, HAND_OVER_MS));
+	return error;
 }
 
 void messages_deliver(struct ttp_context *context, struct ttp_address from, struct slot *slot)
@@ -108,7 +127,7 @@ void messages_deliver(struct ttp_context *context, struct ttp_address from, stru
 	struct window *window = &context->window;
 	uint32_t place = slot->header.number;
 
-	if (context->place != ROOT || place >= context->member_count ||
+	if (context->place != ROOT || !context->accord.joined || place >= context->member_count ||
 	    !same_address(from, context->members[place]))
 		return;
 

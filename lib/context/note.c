@@ -29,7 +29,7 @@ void note_write(uint8_t bytes[NOTE_BYTES], const struct note *note)
 	at = put8(put16(at, note->offer.service), note->offer.route);
 	at = put8(put8(at, cause_of(ending->error)), ending->has_limit);
 	at = put32(put16(at, (uint16_t)ending->culprit), ending->limit);
-	put8(at, 0);
+	put32(put8(at, 0), note->reach);
 }
 
 bool note_read(struct note *note, const uint8_t *bytes, size_t length)
@@ -56,6 +56,8 @@ bool note_read(struct note *note, const uint8_t *bytes, size_t length)
 
 	note->ending.culprit = culprit == NO_CULPRIT ? -1 : culprit;
 	note->ending.limit = read32(&reader);
-	return !reader.failed && note->kind >= CONTEXT_REPORT && note->kind <= CONTEXT_FAREWELL &&
+	read8(&reader);
+	note->reach = read32(&reader);
+	return !reader.failed && note->kind >= CONTEXT_REPORT && note->kind <= CONTEXT_SETTLED &&
 	       (note->kind != CONTEXT_FAREWELL || cause);
 }

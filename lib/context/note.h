@@ -4,7 +4,7 @@
 #include "lib/context/offer.h"
 #include "lib/context/slot.h"
 
-#define NOTE_BYTES 40U
+#define NOTE_BYTES 44U
 
 /* An offer's route while the manager has yet to answer. */
 #define ROUTE_PENDING ((enum ttp_route)0xff)
@@ -23,6 +23,7 @@ struct note {
 	uint64_t fingerprint;
 	uint32_t epoch;	 /* counts the routes */
 	uint32_t slot;	 /* REPORT: the first that is not back. START: the first on the route. */
+	uint32_t reach;	 /* START: the first slot that no member has back */
 	uint32_t serial; /* of the member's offer. START: the one that the root went by. */
 	struct context_offer offer; /* without its first switch */
 	enum ttp_route first_route;

@@ -62,11 +62,11 @@ static void watch_reroute(struct ttp_context *context)
 		context->transfer.under_way ||
 		(!context_only_listens(context) && context->window.have != context->window.next);
 
-	if (likely(!context->accord.stopped) || !expects || context->patient)
+	if (likely(!context->accord.changing) || !expects || context->patient)
 		context->held_up_since = NEVER;
 	else if (context->held_up_since == NEVER)
 		context->held_up_since = context->now;
-	else if (context->now - context->held_up_since >= REROUTE_LIMIT)
+	else if (context->now - context->held_up_since >= REROUTE_LIMIT && !context->ending.error)
 		context_end(context, (struct ending){ .error = -ENOLINK,
 						      .culprit = accord_awaited(context) });
 }
@@ -160,7 +160,7 @@ static void send_all(struct ttp_context *context)
 	if (context_only_listens(context))
 		offer_room(context);
 	route_run(context);
-	if (unlikely(context->accord.owes))
+	if (unlikely(context->accord.owes || context->accord.changing))
 		accord_run(context);
 }
 
@@ -239,8 +239,10 @@ int context_await(struct ttp_context *context, context_attempt *attempt, void *a
 	for (;; wait_for_news(context, deadline)) {
 		int result = attempt_all(context, attempt, argument);
 
-		if (context->window.have != have)
+		if (context->window.have != have) {
 			context->ending_since = context->now;
+			context->held_up_since = NEVER;
+		}
 		have = context->window.have;
 		watch_reroute(context);
 		if (result != -EAGAIN)

@@ -124,6 +124,8 @@ static void take_result(struct ttp_context *context, const struct slot *slot)
 		accord_tree_broken(context);
 	else if (error)
 		context_fail(context, error, -1);
+	else if (unlikely(context->accord.changing))
+		accord_slot_back(context);
 }
 
 static void feed_junction(struct ttp_context *context, uint32_t side, const struct slot *slot)
@@ -142,6 +144,16 @@ static void feed_junction(struct ttp_context *context, uint32_t side, const stru
 static bool uses_junction(const struct route *route)
 {
 	return route->child_count && !route->on_switches;
+}
+
+bool route_holds_back(const struct ttp_context *context)
+{
+	const struct window *window = &context->window;
+
+	/* The root of a copy must have heard that its children have room. */
+	return window->sent != window->next ||
+	       (context->kind == TTP_CONTEXT_COPY && uses_junction(&context->route) &&
+		window->have != window->next);
 }
 
 void route_receive(struct ttp_context *context, struct ttp_address from, struct slot *slot)

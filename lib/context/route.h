@@ -33,6 +33,8 @@ void route_receive(struct ttp_context *context, struct ttp_address from, struct 
 void route_sender_gone(struct ttp_context *context, struct ttp_address from);
 /* Sends all that may go. */
 void route_run(struct ttp_context *context);
+/* Whether something that the member has given would leave only in a later call. */
+bool route_holds_back(const struct ttp_context *context);
 /* Looks for flows that have failed. */
 void route_tick(struct ttp_context *context);
 

@@ -19,6 +19,7 @@ enum context_message {
 	CONTEXT_STOP,
 	CONTEXT_START,
 	CONTEXT_FAREWELL,
+	CONTEXT_SETTLED,
 };
 
 #define SLOT_WANTS 0x01U /* on the way up: somebody beneath needs the result's data */

@@ -3,13 +3,15 @@
  *
  * Each round moves a batch of STAR messages and, but for KIND deliver, an array of BYTES. It checks
  * all that it gets, and prints JSON after the first round and at the end. With ROUNDS 0 it goes on
- * until any member has had SIGUSR1, which needs KIND allreduce.
+ * until any member has had SIGUSR1, which needs KIND allreduce. With ROUNDS -1 the root of a copy
+ * sends one batch, and makes no further call until it has had that signal.
  */
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/util.h"
 #include "lib/ttp_context.h"
@@ -155,6 +157,11 @@ int main(int argc, char **argv)
 						     .member_count = (size_t)member.size };
 
 	check(&member, ttp_context_join(member.context, &definition, TIMEOUT_MS));
+	if (rounds < 0) {
+		move_messages(&member);
+		while (!member.place && !told_to_stop)
+			usleep(10000);
+	}
 	for (int64_t stopping = 0; rounds ? member.round < rounds : !stopping;) {
 		stopping = move_messages(&member);
 		if (member.kind != TTP_CONTEXT_DELIVER)

@@ -141,13 +141,19 @@ static void test_a_small_sum_takes_one_frame_of_a_member(void **state)
 	assert_int_equal(counter(scene, "context-slots-merged"), 21);
 }
 
-static void serve(struct scene *scene, uint64_t duration)
+static void serve_without(struct scene *scene, unsigned absent, uint64_t duration)
 {
 	for (unsigned round = 0; round < 20; round++) {
 		grove_run(scene->grove, duration / 20);
 		for (unsigned place = 0; place < scene->circle.definition.member_count; place++)
-			ttp_context_wait(scene->circle.members[place], 0);
+			if (place != absent)
+				ttp_context_wait(scene->circle.members[place], 0);
 	}
+}
+
+static void serve(struct scene *scene, uint64_t duration)
+{
+	serve_without(scene, HOSTS, duration);
 }
 
 static void test_a_pivot_search_finds_the_lowest_index_of_the_maximum(void **state)
@@ -413,6 +419,41 @@ static void test_a_member_that_stays_away_from_a_reroute_is_given_up(void **stat
 	assert_int_equal(ttp_context_state(members[0]).culprit, 1);
 }
 
+static void test_a_member_that_reports_and_then_stays_away_is_given_up(void **state)
+{
+	struct scene *scene = *state;
+	struct ttp_context **members = join(scene, TTP_SUM, 3);
+
+	offer_tree(scene);
+	assert_int_equal(ttp_context_wait(members[2], 0), 0);
+	serve_without(scene, 2, 20 * MSEC);
+	assert_int_equal(ttp_context_state(members[0]).reroutes, 1);
+	start_sum(scene, 0, NULL, 0);
+	start_sum(scene, 1, NULL, 0);
+	assert_in_range(finish(scene, 70 * SEC), 60 * SEC, 62 * SEC);
+	assert_int_equal(scene->results[0], -ENOLINK);
+	assert_int_equal(scene->results[1], -ENOLINK);
+	assert_int_equal(ttp_context_state(members[0]).culprit, 2);
+}
+
+static void test_a_member_that_has_followed_a_reroute_may_take_its_time(void **state)
+{
+	struct scene *scene = *state;
+
+	join(scene, TTP_SUM, 3);
+	for (unsigned slow = 0; slow < 3; slow++) {
+		offer_tree(scene);
+		serve(scene, 20 * MSEC);
+		for (unsigned place = 0; place < 3; place++)
+			if (place != slow)
+				start_sum(scene, place, NULL, 0);
+		assert_true(finish(scene, 70 * SEC) >= 70 * SEC);
+		start_sum(scene, slow, NULL, 0);
+		finish(scene, SEC);
+		expect_all(scene, 0);
+	}
+}
+
 static void test_a_member_cannot_wait_for_ever_for_itself(void **state)
 {
 	struct ttp_context **members = join(*state, TTP_SUM, 2);
@@ -502,6 +543,8 @@ int main(void)
 		TEST(test_with_no_manager_the_hosts_take_over_from_a_dead_switch),
 		TEST(test_a_death_is_told_to_all_within_a_second),
 		TEST(test_a_member_that_stays_away_from_a_reroute_is_given_up),
+		TEST(test_a_member_that_reports_and_then_stays_away_is_given_up),
+		TEST(test_a_member_that_has_followed_a_reroute_may_take_its_time),
 		TEST(test_a_member_cannot_wait_for_ever_for_itself),
 		TEST(test_a_flood_of_flows_from_a_members_node_breaks_no_tree),
 		TEST(test_ninety_members_get_the_same_sums),

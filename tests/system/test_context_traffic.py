@@ -142,6 +142,13 @@ def test_a_tree_needs_no_manager_and_the_hosts_need_no_tree(make_lab):
         "the tree has failed, and no other has come"}
 
 
+def test_a_batch_leaves_a_root_on_the_hosts_that_then_waits_elsewhere(pair):
+    root, listener = [node.start(MEMBER, "copy", 0, -1, 720, 1, 2) for node in pair]
+    listener.finish()
+    root.send_signal(signal.SIGUSR1)
+    root.finish()
+
+
 @pytest.mark.long
 def test_a_pod_that_is_encrypted_meanwhile_moves_to_the_hosts(make_lab):
     lab = make_lab(star_fabric(["train"] * 3))

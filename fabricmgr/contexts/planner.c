@@ -1,5 +1,6 @@
 /* Finds a context a tree that the quotas allow, and sends it to the switches. */
 #include "common/clock.h"
+#include "common/seed.h"
 #include "fabricmgr/contexts/registry.h"
 #include "fabricmgr/links.h"
 #include "ttpd/context/tree.h"
@@ -7,8 +8,9 @@
 /* Each attempt leaves out the switches on which the last would not fit. */
 #define ATTEMPTS_MAX 64
 /* It doubles with each tree that was not confirmed, or busy switches would never catch up. */
-#define CONFIRM_TIME  (2 * SEC)
-#define DOUBLINGS_MAX 4
+#define CONFIRM_TIME	 (2 * SEC)
+#define DOUBLINGS_MAX	 4
+#define SERVICE_STEP_MAX 32
 
 /* A tree on its way. */
 struct draft {
@@ -178,10 +180,16 @@ static struct standing *new_tree(const struct manager *manager, struct tenant *t
 				 const struct draft *draft)
 {
 	tenant->last_generation = MAX(tenant->last_generation + 1, 1);
-	for (unsigned tried = 0; tried <= UINT16_MAX; tried++)
-		if (service_is_free(draft, ++tenant->last_service))
-			return standing_of(manager, tenant, tenant->last_service,
-					   tenant->last_generation);
+	/* By chance among the next few: an even count would show where it skips others' trees. */
+	for (unsigned tried = 0; tried <= UINT16_MAX; tried++) {
+		uint64_t step = tried < SERVICE_STEP_MAX ? fresh_seed() % SERVICE_STEP_MAX : tried;
+		uint16_t service = (uint16_t)(tenant->last_service + 1 + step);
+
+		if (service_is_free(draft, service)) {
+			tenant->last_service = service;
+			return standing_of(manager, tenant, service, tenant->last_generation);
+		}
+	}
 	return NULL;
 }
 

@@ -40,7 +40,7 @@ struct share {
 	UT_hash_handle hh;
 };
 
-/* A pod that has had a claim. Numbers count on from chance in each, and tell nothing of others. */
+/* A pod that has had a claim. Numbers count on from chance in each, to tell nothing of others. */
 struct tenant {
 	char name[FABRIC_NAME_MAX + 1];
 	struct context *contexts;

@@ -20,6 +20,7 @@ static bool unpack(struct datapath *datapath, unsigned in)
 	     count++)
 		if (!datapath->desk || post_sort(datapath->desk, in, &frame, 1))
 			datapath_input(datapath, in, &frame);
+	port->unpacked += count;
 	return count;
 }
 

@@ -122,13 +122,25 @@ static enum test_verdict verdict_of(const struct test_result *result,
 	uint64_t nic_frames = MAX((uint64_t)receiver->all_frames + nic_errors, result->frames);
 
 	if (exceeds(result->lost, result->frames, limits->loss_ppm) ||
-	    exceeds(result->damaged, result->frames, limits->corrupt_ppm) ||
+	    exceeds(result->damaged, result->frames - result->dropped_by_host,
+		    limits->corrupt_ppm) ||
 	    exceeds(nic_errors, nic_frames, limits->corrupt_ppm))
 		return TEST_BAD;
 	if (!receiver->intact ||
 	    exceeds(result->lost + result->unaccounted, result->frames, limits->loss_ppm))
 		return TEST_INCONCLUSIVE;
 	return result->lost || result->damaged || nic_errors ? TEST_MARGINAL : TEST_GOOD;
+}
+
+/* Frames that the host dropped may have been damaged, so they are no part of the sample. */
+static struct error_rate rate_among_examined(const struct test_result *result, uint32_t lost)
+{
+	uint32_t examined = result->frames - result->dropped_by_host;
+
+	if (result->dropped_by_host)
+		lost = (uint32_t)(((uint64_t)lost * examined + result->frames - 1) /
+				  result->frames);
+	return error_rate_of(lost + result->damaged, examined);
 }
 
 struct test_result test_judge(uint32_t sent, const struct test_counts *receiver,
@@ -150,11 +162,10 @@ struct test_result test_judge(uint32_t sent, const struct test_counts *receiver,
 		result.uncorrectable_words = receiver->uncorrectable_words;
 	}
 
-	uint32_t errors = result.lost + result.damaged;
-
-	result.rate = error_rate_of(errors, result.frames);
+	result.rate = rate_among_examined(&result, result.lost);
 	if (result.unaccounted)
-		result.rate.upper = error_rate_of(errors + result.unaccounted, result.frames).upper;
+		result.rate.upper =
+			rate_among_examined(&result, result.lost + result.unaccounted).upper;
 	result.verdict = verdict_of(&result, receiver, limits);
 	return result;
 }

@@ -73,6 +73,10 @@ static void test_what_became_of_the_missing_frames_decides(void **state UNUSED)
 		{ { .intact = SENT - 500, .arrived = SENT - 500, .ring_drops = 900 },
 		  TEST_BAD,
 		  500 },
+		/* Two damaged frames are too many if only a tenth could be examined. */
+		{ { .intact = SENT / 10 - 2, .damaged = 2, .arrived = SENT, .ring_drops = SENT },
+		  TEST_BAD,
+		  0 },
 		/* Nobody knows whose frames a NIC or a packet socket has dropped. */
 		{ { .intact = SENT - 500, .nic.missed = 900 }, TEST_INCONCLUSIVE, 0 },
 		{ { .intact = SENT - 500, .uncounted = 400 }, TEST_BAD, 100 },

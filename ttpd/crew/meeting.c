@@ -212,14 +212,33 @@ static uint64_t overruns_of(struct datapath *datapath, unsigned number)
 	       counters[PORT_DROP_WORKER_BUSY];
 }
 
-uint64_t meeting_overruns(struct datapath *datapath, unsigned port)
+static uint64_t arrivals_of(struct datapath *datapath, unsigned number)
 {
-	uint64_t overruns = overruns_of(datapath, port);
+	const struct port *port = &datapath->ports.port[number];
+
+	return port->counters[PORT_RX_FRAMES] + port->counters[PORT_LINK_PROBES_RECEIVED] +
+	       port->counters[PORT_FLIT_FRAMES_RECEIVED] - port->unpacked;
+}
+
+static uint64_t sum_over_workers(struct datapath *datapath, unsigned port,
+				 uint64_t (*count)(struct datapath *datapath, unsigned port))
+{
+	uint64_t sum = count(datapath, port);
 
 	if (!leads(datapath))
-		return overruns;
+		return sum;
 	crew_halt(datapath->desk->member);
-	for_each_other(other, datapath) overruns += overruns_of(other->datapath, port);
+	for_each_other(other, datapath) sum += count(other->datapath, port);
 	crew_resume(datapath->desk->member);
-	return overruns;
+	return sum;
+}
+
+uint64_t meeting_overruns(struct datapath *datapath, unsigned port)
+{
+	return sum_over_workers(datapath, port, overruns_of);
+}
+
+uint64_t meeting_arrivals(struct datapath *datapath, unsigned port)
+{
+	return sum_over_workers(datapath, port, arrivals_of);
 }

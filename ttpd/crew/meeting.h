@@ -24,3 +24,5 @@ void meeting_install(struct datapath *lead);
 
 /* The frames that this host has dropped on their way from the port to any of its workers. */
 uint64_t meeting_overruns(struct datapath *datapath, unsigned port);
+/* The frames that have come from the port's cable to any worker: flit frames, not those inside. */
+uint64_t meeting_arrivals(struct datapath *datapath, unsigned port);

@@ -55,7 +55,7 @@ static void count_in_host(struct datapath *datapath, unsigned number, struct tes
 	host->uncounted = nic_tally(port->nic, &tally);
 	host->arrived = tally.tests;
 	host->ring_drops = (uint32_t)meeting_overruns(datapath, number);
-	host->frames = port->counters[PORT_RX_FRAMES] + port->counters[PORT_LINK_PROBES_RECEIVED];
+	host->frames = meeting_arrivals(datapath, number);
 	host->traffic = port->data_sent;
 }
 
@@ -166,7 +166,9 @@ static void describe_test(const struct errand *errand, struct json_object *resul
 	json_set_uint(result, "arrived", after->arrived - before->arrived);
 	json_set_uint(result, "ring-drops", after->ring_drops - before->ring_drops);
 	json_set_uint(result, "uncounted", after->uncounted - before->uncounted);
-	json_set_uint(result, "all-frames", after->frames - before->frames);
+	/* It runs short by frames out of flits that a busy worker has not counted. */
+	json_set_uint(result, "all-frames",
+		      (uint64_t)MAX((int64_t)(after->frames - before->frames), 0));
 }
 
 void link_tests_read(struct daemon *daemon, struct json_object *params, struct json_object *result,

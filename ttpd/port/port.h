@@ -58,6 +58,7 @@ struct port {
 	enum link_condition condition;
 	struct retry_sender *retry_sender; /* NULL unless that direction is protected */
 	struct retry_receiver *retry_receiver;
+	uint64_t unpacked;	 /* frames that came in flits */
 	uint64_t data_sent;	 /* frames that are not hellos or probes */
 	uint64_t refusals;	 /* by the driver, as far as they have been looked into */
 	uint64_t driver_test_at; /* the earliest time for the next */

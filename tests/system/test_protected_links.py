@@ -159,12 +159,12 @@ def crc32c(data, seed=0):
     return (crc ^ 0xFFFFFFFF).to_bytes(4)
 
 
-def flit_frame(ticket, sequence, inner):
+def flit_frame(ticket, sequence, inner, status=bytes(20)):
     """By docs/protected-links.md, with one frame in the first segment."""
     record = struct.pack("!HH", len(inner), len(inner) ^ 0xFFFF) + inner
     flit = (sequence.to_bytes(4)[1:] + bytes([len(record) // 4, 0, 0, 0, 0]) + record).ljust(
         636, b"\0")
-    header = b"TTPH" + struct.pack("!BBHBBII", 1, FLITS, 42, 0, 0, ticket, 0) + bytes(20)
+    header = b"TTPH" + struct.pack("!BBHBBII", 1, FLITS, 42, 0, 0, ticket, 0) + status
     return (bytes.fromhex("0180c200000e 020000000001 88b5") + header + crc32c(header)
             + flit + crc32c(flit, ticket))
 
@@ -188,6 +188,11 @@ def test_captures_show_flits_and_a_frame_in_a_flit_meets_the_pod_checks(lab, net
     strays = count(lab, "sw1", "p0", "dropped-stray-flit")
     cable.send(flit_frame(ticket ^ 2, taken + 100, forged))
     wait_for(lambda: count(lab, "sw1", "p0", "dropped-stray-flit") > strays, "a wrong ticket")
+    # A status of 65,535 flits under way is more than a sender may have.
+    back = [row for row in rows if row["ttphello.id"] == "1" and row["ttphello.terms.ticket"]][-1]
+    cable.send(flit_frame(0, 0, forged, struct.pack(
+        "!I8xH6x", int(back["ttphello.terms.ticket"], 16), 0xFFFF)))
+    wait_for(lambda: count(lab, "sw1", "p0", "dropped-flit-status"), "an impossible status")
     # The true flits may have gone on since that hello.
     for sequence in range(taken, taken + 200):
         cable.send(flit_frame(ticket, sequence % 2**32, forged))

@@ -37,6 +37,7 @@
 	X(DROP_LINK_PROBE, "dropped-bad-probe")               \
 	X(DROP_FLIT_FRAME, "dropped-bad-flit-frame")          \
 	X(DROP_FLIT, "dropped-bad-flit")                      \
+	X(DROP_FLIT_STATUS, "dropped-flit-status")            \
 	X(DROP_FLIT_STRAY, "dropped-stray-flit")              \
 	X(DROP_CONTROL_KEY, "dropped-control-unknown-key")    \
 	X(DROP_CONTROL_TAG, "dropped-control-bad-tag")        \

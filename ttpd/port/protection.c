@@ -81,7 +81,7 @@ bool protection_is_idle(const struct port *port)
 }
 
 /* While an offer stays unanswered, the neighbour's frames are plain. */
-static void review_receiver(struct port *port, uint64_t now)
+static void review_receiver(struct ports *ports, struct port *port, uint64_t now)
 {
 	struct pact *pact = &port->health.pact;
 	bool heard =
@@ -90,6 +90,11 @@ static void review_receiver(struct port *port, uint64_t now)
 
 	if (offer == pact->own.echo && !(port->retry_receiver && port->retry_receiver->broken))
 		return;
+	/* The sender has been told that they have arrived, and can no longer salvage them. */
+	if (port->retry_receiver && retry_receiver_has_flits(port->retry_receiver)) {
+		ports->stale = true;
+		return;
+	}
 	end_receiver(port);
 	if (offer && pact_affords(pact, now) &&
 	    (port->retry_receiver = reserve(sizeof(*port->retry_receiver))))
@@ -142,7 +147,7 @@ void protection_review(struct ports *ports, uint64_t now)
 
 		if (!port->health.pact.random)
 			port->health.pact.random = mix64(now + number) ^ ports->instance;
-		review_receiver(port, now);
+		review_receiver(ports, port, now);
 		review_sender(ports, port, now);
 		if (port->holds || port->retry_receiver)
 			ports->protecting |= port_bit(number);
@@ -201,8 +206,9 @@ bool protection_hear(struct ports *ports, unsigned number, const struct envelope
 		return false;
 	}
 	port->counters[PORT_FLIT_FRAMES_RECEIVED]++;
-	if (port->retry_sender)
-		retry_sender_hear(port->retry_sender, &frame.status);
+	if (port->retry_sender && frame.status.ticket == port->retry_sender->ticket &&
+	    !retry_sender_hear(port->retry_sender, &frame.status))
+		port->counters[PORT_DROP_FLIT_STATUS]++;
 	return hear_flits(ports, port, &frame, now);
 }
 

@@ -164,6 +164,13 @@ def leaf_spine():
     return fabric
 
 
+def test_services_do_not_count_evenly_so_a_gap_shows_no_other_pod(net):
+    scene = Scene(net, leaf_spine())
+    services = [scene.offers(scene.join(["gpu1", "gpu3"], context))[0]["service"]
+                for context in range(1, 11)]
+    assert len({(new - old) % 65536 for old, new in zip(services, services[1:])}) > 2
+
+
 def test_a_tree_is_offered_once_it_stands_and_goes_with_the_last_member(net):
     scene = Scene(net, leaf_spine())
     slices = {name: len(node.slices()) for name, node in scene.nodes.items()}

@@ -28,11 +28,6 @@
 /* Gathers the steps of a handshake into one report, and bounds what a neighbour can cause. */
 #define REPORT_DELAY (1 * MSEC)
 
-uint64_t daemon_fresh_seed(void)
-{
-	return fresh_seed();
-}
-
 struct installation {
 	const struct tables *tables;
 	struct endpoint *endpoint;

@@ -45,8 +45,6 @@ int daemon_apply(struct daemon *daemon, struct json_object *slice, struct json_e
 void daemon_ports_changed(struct daemon *daemon);
 /* The same at once. */
 void daemon_report_now(struct daemon *daemon);
-/* For hashes and choices, not for secrets: without random numbers it comes from the clock. */
-uint64_t daemon_fresh_seed(void);
 
 static inline void event_after(struct event *event, uint64_t delay)
 {

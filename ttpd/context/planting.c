@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "common/log.h"
+#include "common/seed.h"
 #include "ttpd/context/hub.h"
 #include "ttpd/daemon.h"
 
@@ -22,7 +23,7 @@ static int start_hub(struct daemon *daemon)
 	struct wire *wire = worker_wire(daemon->worker);
 	struct transport_config config = { .id = daemon->tables->id,
 					   .connections = CONNECTIONS_DEFAULT,
-					   .seed = daemon_fresh_seed() };
+					   .seed = fresh_seed() };
 	int error = hub_create(&daemon->hub, &config, wire,
 			       &container_of(wire, struct datapath, wire)->hub_guard);
 

@@ -195,6 +195,19 @@ static void test_slowing_is_kept_only_where_it_cures(void **state UNUSED)
 	}
 }
 
+static void test_slowing_waits_while_protection_is_being_agreed(void **state UNUSED)
+{
+	start(1, 0, 1);
+	rig->end[0].tables.health.auto_protect = true;
+	/* The neighbour may make no receiver yet, so it leaves the offer unanswered. */
+	rig->end[1].ports.port[0].health.pact.paid_until = rig->now + 60 * SEC;
+	rig->load = 10000;
+	rig->wire[0][0].loss_ppm = 10000;
+	rig_run(rig, 5 * SEC);
+	assert_int_equal(health(0, 0)->pact.state, PACT_OFFERED);
+	assert_steps(0, STEP_KEPT, -1);
+}
+
 static void test_a_link_returns_when_clean_and_later_after_a_relapse(void **state UNUSED)
 {
 	start(2, 0x2, 1);
@@ -326,6 +339,7 @@ int main(void)
 		cmocka_unit_test(test_without_a_spare_both_ends_leave_the_link),
 		cmocka_unit_test(test_a_link_that_fails_its_training_carries_nothing),
 		cmocka_unit_test(test_slowing_is_kept_only_where_it_cures),
+		cmocka_unit_test(test_slowing_waits_while_protection_is_being_agreed),
 		cmocka_unit_test(test_a_link_returns_when_clean_and_later_after_a_relapse),
 		cmocka_unit_test(
 			test_a_second_flap_holds_a_link_out_for_as_long_as_the_decay_takes),

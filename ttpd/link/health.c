@@ -148,6 +148,16 @@ static uint32_t microseconds(uint64_t now)
 	return (uint32_t)(now / USEC) | 1;
 }
 
+/*
+ * A trial costs rate and delay, which an operator who has chosen a remedy is spared. It also waits
+ * for protection to be agreed, since flits change the frames that it compares.
+ */
+static bool may_slow(const struct health *health)
+{
+	return health->throttle.state != THROTTLE_IDLE ||
+	       (!health->always_protected && health->pact.state != PACT_OFFERED);
+}
+
 /* Returns whether anything was concluded. */
 static bool take_sample(struct health *health, const struct sample *sample, uint64_t now)
 {
@@ -160,9 +170,7 @@ static bool take_sample(struct health *health, const struct sample *sample, uint
 		health->figures_at = 0;
 		return true;
 	}
-	/* A trial costs rate and delay, which an operator who has chosen a remedy is spared. */
-	if (fault && health->rung == RUNG_KEPT &&
-	    (!health->always_protected || health->throttle.state != THROTTLE_IDLE))
+	if (fault && health->rung == RUNG_KEPT && may_slow(health))
 		health->throttle_news = throttle_add(&health->throttle, fault, sample, now);
 	return health->throttle_news || cured != verdict->cured ||
 	       inquired != verdict_inquires(verdict);

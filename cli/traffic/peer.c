@@ -88,9 +88,11 @@ int peer_listen(struct ttp_endpoint **endpoint, uint16_t service)
 	int err = open_patiently(endpoint, false, service);
 
 	if (err == -EADDRINUSE)
-		return cli_error("service %u is in use on this node; stop the program that has it, "
-				 "or pick another with --service",
-				 service);
+		return cli_error(
+			"service %u is in use on this node, or kept for another user; stop the "
+			"program that has it, wait 10 s if another user's has just ended, "
+			"or pick another with --service",
+			service);
 	return err ? peer_open_failed(err) : CLI_OK;
 }
 

@@ -61,9 +61,15 @@ def await_health(site):
 
 
 def receive(machine):
-    receiver = machine.start("ttpcli recv | sha256sum", user="bob")
-    eventually(lambda: machine.json("stats")["applications"], "the receiver")
-    return receiver
+    """For 10 s after the guide's transfer, the service is held for root."""
+    def listening():
+        receiver = machine.start("ttpcli recv | sha256sum", user="bob")
+        eventually(lambda: receiver.poll() is not None or machine.json("stats")["applications"],
+                   "the receiver")
+        assert receiver.poll() is None or "kept for another user" in receiver.errors
+        return receiver.poll() is None and receiver
+
+    return eventually(listening, "the service")
 
 
 def send(machine, to, receiver):

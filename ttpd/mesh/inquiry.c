@@ -67,7 +67,12 @@ static struct evidence gather(const struct inquiry *inquiry, const struct hearin
 
 static bool is_common(const struct evidence *evidence, unsigned gaps)
 {
-	return evidence->fewest_gaps >= MAX(gaps, evidence->worst.gaps / SPREAD);
+	const struct tally *sum = &evidence->sum;
+	/* Then a pair with fewer gaps only has fewer probes, as when its partner is crowded. */
+	bool no_large_passes = sum->large >= TELLING_GAPS && sum->lost_large == sum->large;
+
+	return evidence->fewest_gaps >=
+	       MAX(gaps, no_large_passes ? 0 : evidence->worst.gaps / SPREAD);
 }
 
 /* The probes that one pair must pass, given how often the cable would lose one. */
